@@ -1,0 +1,49 @@
+# Precedence, rising: this file, dataset and model, preset, command line.
+defaults:
+  - _self_
+  - dataset: demo
+  - model: itransformer
+  - optional preset: ${model}/${dataset}
+  - override hydra/help: varicast
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+seq_len: 96
+pred_len: ${dataset.horizons[0]}
+features: M
+batch_size: 32
+seed: 1
+precision: auto
+
+optimizer:
+  lr: 1e-4
+  schedule: halving
+
+early_stopping:
+  patience: 3
+
+# Any argument of Lightning's Trainer can be set here or on the command line.
+trainer:
+  max_epochs: 10
+  accelerator: auto
+  devices: 1
+  log_every_n_steps: 50
+  num_sanity_val_steps: 0
+  enable_progress_bar: true
+
+save_predictions: false
+
+name: default
+output_dir: multirun_outputs/${name}
+data_dir: ${oc.env:VARICAST_DATA_DIR,null}
+
+hydra:
+  job:
+    name: varicast
+    chdir: false
+  # A run's folder is named after all that decides its result, the data included, so Hydra
+  # cannot name it.
+  sweep:
+    dir: ${output_dir}
+    subdir: ""
+  output_subdir: null

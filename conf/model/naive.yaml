@@ -1,0 +1,1 @@
+_target_: varicast.models.naive.Naive

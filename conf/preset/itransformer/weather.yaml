@@ -1,0 +1,6 @@
+# @package _global_
+# Published with iTransformer (Liu et al., ICLR 2024).
+model:
+  e_layers: 3
+  d_model: 512
+  d_ff: 512

@@ -1,0 +1,92 @@
+"""Turn a wrong key or value into one line that says what would work."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, get_type_hints
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from varicast.config.schema import Settings
+from varicast.errors import UserError, suggest
+
+
+def unknown_key(key: str, known: Iterable[str]) -> UserError:
+    """Report `key`, with the nearest of the dotted keys `known`."""
+    known = list(known)
+    section, dot, leaf = key.rpartition(".")
+    # `d_model` for `model.d_model` is the commonest slip.
+    if elsewhere := [name for name in known if name.rpartition(".")[2] == leaf]:
+        return UserError(f"Unknown key {key}. Did you mean {' or '.join(elsewhere)}?")
+    prefix = section + dot
+    siblings = {
+        name[len(prefix) :].split(".")[0]: None for name in known if name.startswith(prefix)
+    }
+    if section and not siblings:
+        return unknown_key(section, known)
+    hint = suggest(leaf, siblings).replace("mean ", f"mean {prefix}")
+    return UserError(f"Unknown key {key}. {hint}")
+
+
+def dotted_keys(values: Mapping[str, Any], prefix: str = "") -> list[str]:
+    keys = []
+    for name, value in values.items():
+        keys.append(prefix + name)
+        if isinstance(value, Mapping):
+            keys += dotted_keys(value, f"{prefix}{name}.")
+    return keys
+
+
+def _wrong_value(key: str, problem: Mapping[str, Any]) -> UserError:
+    reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    return UserError(f"{key}={problem['input']} is not valid: {reason}.")
+
+
+def check_settings(values: dict[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        path = [part for part in problem["loc"] if isinstance(part, str)]
+        if path[0] == "dataset":
+            del path[1:2]  # pydantic inserts the kind of source here
+        key = ".".join(path[:2])
+        if problem["type"] == "extra_forbidden":
+            known = [name for name in dotted_keys(values) if not f"{name}.".startswith(f"{key}.")]
+            raise unknown_key(key, known) from None
+        if problem["type"] == "missing":
+            raise UserError(f"{key} needs a value.") from None
+        raise _wrong_value(key, problem) from None
+
+
+def check_arguments(
+    section: str, function: Callable[..., Any], given: Mapping[str, Any], *, positional: int = 0
+) -> dict[str, Any]:
+    """Check the keys of `section` against the signature of the `function` that receives them.
+
+    The first `positional` parameters are the caller's to fill. Returns the values converted to
+    the annotated types.
+    """
+    parameters = list(inspect.signature(function).parameters.values())[positional:]
+    named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+    for name in given:
+        if name not in named and not takes_any:
+            if not named:
+                raise UserError(f"Unknown key {section}.{name}. This {section} has no options.")
+            raise unknown_key(f"{section}.{name}", [f"{section}.{known}" for known in named])
+    for name, parameter in named.items():
+        if name not in given and parameter.default is parameter.empty:
+            raise UserError(f"{section}.{name} needs a value.")
+
+    annotated = function.__init__ if inspect.isclass(function) else function
+    hints = get_type_hints(annotated, include_extras=True)
+    checked = {}
+    for name, value in given.items():
+        # Wrapped, because an adapter takes no config for a dataclass or model of its own.
+        hint: Any = hints.get(name, Any)
+        adapter = TypeAdapter(list[hint], config=ConfigDict(arbitrary_types_allowed=True))
+        try:
+            [checked[name]] = adapter.validate_python([value])
+        except ValidationError as error:
+            raise _wrong_value(f"{section}.{name}", error.errors()[0]) from None
+    return checked

@@ -1,0 +1,157 @@
+"""Hydra's side of a command: expand a sweep, compose each job's config and launch the jobs.
+
+`hydra.main` would start the first job before the last is checked, and would print a traceback
+for a user's slip. So this module drives Hydra's loader, sweeper and launchers itself. It and
+`flags.py` alone touch their internals, which is why hydra-core is pinned to one minor version.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+from hydra import version
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobReturn, setup_globals
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from varicast.config.checks import check_settings, dotted_keys, unknown_key
+from varicast.config.overrides import parse_overrides
+from varicast.config.schema import Settings
+from varicast.errors import UserError, suggest
+
+_PACKAGE = Path(__file__).parents[1]
+# In a checkout, the top-level folder is the live one; a wheel carries its own copy.
+CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+CONFIG_NAME = "config"
+HYDRA_VERSION = "1.3"
+
+
+@dataclass(frozen=True)
+class Job:
+    overrides: tuple[str, ...]
+    settings: Settings
+
+
+class Composer:
+    """Composes configs from `conf/` and, if given, from a user's folder of the same layout."""
+
+    def __init__(self, config_dir: str | Path | None = None) -> None:
+        version.setbase(HYDRA_VERSION)
+        setup_globals()
+        search_path = create_config_search_path(f"file://{CONF_DIR}")
+        if config_dir is not None:
+            folder = _check_config_dir(Path(config_dir).expanduser().resolve())
+            search_path.prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
+        self._loader = ConfigLoaderImpl(search_path)
+
+    def options(self, group: str) -> list[str]:
+        return self._loader.get_group_options(group)
+
+    def jobs(self, overrides: Sequence[str], *, multirun: bool = False) -> list[Job]:
+        """Expand `overrides` into jobs, and check every one of them."""
+        parsed = parse_overrides(overrides, OverridesParser.create(self._loader))
+        if not multirun and (swept := [item for item in parsed if item.is_sweep_override()]):
+            raise UserError(
+                f"{swept[0].input_line} gives several values. Add -m to sweep over them, "
+                "write a list as [a,b], or quote text that holds a comma: \"key='a,b'\"."
+            )
+        with _as_user_errors():
+            [combinations] = BasicSweeper.split_arguments(parsed, None)
+        return [
+            Job(tuple(combination), self._settings(combination)) for combination in combinations
+        ]
+
+    def launch(self, jobs: Sequence[Job], task: Callable[[DictConfig], Any]) -> Sequence[JobReturn]:
+        """Run `task` once per job, through the launcher that `hydra/launcher` names."""
+        config = self._compose(jobs[0].overrides)
+        config.hydra.mode = RunMode.MULTIRUN
+        launcher = Plugins.instance().instantiate_launcher(
+            HydraContext(self._loader, Callbacks(config)), task, config
+        )
+        own = [[item for item in job.overrides if not _is_hydra(item)] for job in jobs]
+        return launcher.launch(own, initial_job_idx=0)
+
+    def _compose(self, overrides: Sequence[str]) -> DictConfig:
+        with _as_user_errors():
+            try:
+                return self._loader.load_configuration(CONFIG_NAME, list(overrides), RunMode.RUN)
+            except MissingConfigException as error:
+                group, _, option = str(error.missing_cfg_file).rpartition("/")
+                known = self.options(group)
+                raise UserError(f"Unknown {group} {option}. {suggest(option, known)}") from None
+            except HydraException as error:
+                if not (match := re.match("Could not override '(.+?)'", str(error))):
+                    raise
+                others = [item for item in overrides if item.partition("=")[0] != match[1]]
+                if len(others) == len(overrides):
+                    raise
+                known = dotted_keys(_values(self._compose(others), resolve=False))
+                raise unknown_key(match[1], [*known, "preset"]) from None
+
+    def _settings(self, overrides: Sequence[str]) -> Settings:
+        for item in overrides:
+            if re.fullmatch("(model|dataset|preset)=(null)?", item):
+                raise UserError(f"{item} needs a name. To do without a preset, use preset=none.")
+        config = self._compose(overrides)
+        chosen = config.hydra.runtime.choices
+        # Hydra names the optional preset whether or not its file exists.
+        preset = chosen.get("preset")
+        if preset and not self._loader.repository.config_exists(f"preset/{preset}"):
+            if f"preset={preset}" in overrides:
+                known = [
+                    f"{m}/{d}" for m in self.options("model") for d in self.options(f"preset/{m}")
+                ]
+                raise UserError(f"Unknown preset {preset}. {suggest(preset, ['none', *known])}")
+            preset = None
+        with _as_user_errors():
+            values = _values(config, resolve=True)
+        values.pop("by_horizon", None)
+        values["choices"] = {
+            "model": chosen.get("model"),
+            "dataset": chosen.get("dataset"),
+            "preset": None if preset == "none" else preset,
+        }
+        return check_settings(values)
+
+
+def _is_hydra(override: str) -> bool:
+    return re.match(r"[+~]*hydra[./]", override) is not None
+
+
+def _values(config: DictConfig, *, resolve: bool) -> dict[str, Any]:
+    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+    values = OmegaConf.to_container(own, resolve=resolve, throw_on_missing=resolve)
+    return cast(dict[str, Any], values)
+
+
+def _check_config_dir(folder: Path) -> Path:
+    if not folder.is_dir():
+        raise UserError(f"--config-dir {folder} is not a folder.")
+    for file in folder.glob("*/**/*.yaml"):
+        # Hydra would take the built-in file without a word.
+        if folder != CONF_DIR and (CONF_DIR / file.relative_to(folder)).exists():
+            raise UserError(f"{file} has the name of a built-in config. Rename it.")
+    return folder
+
+
+@contextmanager
+def _as_user_errors() -> Iterator[None]:
+    try:
+        yield
+    except MissingMandatoryValue as error:
+        raise UserError(f"{error.full_key} needs a value: add {error.full_key}=...") from None
+    except (HydraException, OmegaConfBaseException) as error:
+        text = str(error) or str(error.__cause__)
+        raise UserError(" ".join(text.split("\n    full_key")[0].split())) from None

@@ -1,0 +1,36 @@
+"""Read overrides as people type them."""
+
+import re
+from collections.abc import Sequence
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import OverrideParseException
+
+from varicast.errors import UserError
+
+
+def parse_overrides(overrides: Sequence[str], parser: OverridesParser) -> list[Override]:
+    return [_parse(override, parser) for override in overrides]
+
+
+def _parse(override: str, parser: OverridesParser) -> Override:
+    # Any `trainer.*` key may be set without Hydra's `+`; they are checked against Trainer.
+    override = re.sub(r"^\+?trainer\.", "++trainer.", override)
+    for spelling in (override, _quoted(override)):
+        try:
+            return parser.parse_overrides([spelling])[0]
+        except OverrideParseException:
+            continue
+    raise UserError(
+        f"Cannot read {override}. Write key=value, and quote an odd value: \"key='...'\"."
+    )
+
+
+def _quoted(override: str) -> str:
+    """Quote each item of the value: Hydra takes no bare `données.csv` or `T (degC)`."""
+    key, equals, value = override.partition("=")
+    listed = value.startswith("[") and value.endswith("]")
+    items = (value[1:-1] if listed else value).split(",")
+    quoted = ",".join(QuotedString(item.strip(), Quote.single).with_quotes() for item in items)
+    return f"{key}{equals}[{quoted}]" if listed else f"{key}{equals}{quoted}"

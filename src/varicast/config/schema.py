@@ -1,0 +1,122 @@
+"""The keys of a run and the values that they take. The defaults are in `conf/` alone."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import platformdirs
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, field_validator
+
+
+class Section(BaseModel):
+    # Hydra reads `name=2024` and `dataset.target=3` as numbers.
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False
+    )
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)]
+
+
+class SeriesConfig(Section):
+    columns: Names | None
+    target: Names | None
+    split: tuple[int | float, int | float, int | float]
+    split_rule: Literal["standard", "pems"]
+    freq: str | None
+    calendar: str | None
+    period: PositiveInt
+    horizons: tuple[PositiveInt, ...]
+
+    @field_validator("split")
+    @classmethod
+    def _counts_or_shares(cls, split: tuple[float, float, float]) -> tuple[float, float, float]:
+        counts = all(isinstance(part, int) for part in split)
+        if min(split) <= 0 or not (counts or abs(sum(split) - 1) < 1e-9):
+            raise ValueError("give three row counts, or three shares that sum to 1, all above 0")
+        return split
+
+
+class BenchmarkConfig(SeriesConfig):
+    """A published file, read exactly as the papers read it."""
+
+    source: Literal["benchmark"]
+    format: Literal["csv", "matrix", "npz"]
+    path: str
+    url: str
+    checksum: Annotated[str, Field(pattern="^(sha256|md5):[0-9a-f]+$")]
+    archive_checksum: str | None
+    time_column: str | None
+    time_format: str | None
+    zero_for: float | None
+
+
+class TableConfig(SeriesConfig):
+    """A user's own file."""
+
+    source: Literal["table"]
+    path: str
+    time_column: str | None
+
+
+class SyntheticConfig(SeriesConfig):
+    source: Literal["synthetic"]
+    rows: PositiveInt
+    variates: PositiveInt
+    lag: Annotated[int, Field(ge=0)]
+    noise: Annotated[float, Field(ge=0)]
+    seed: Annotated[int, Field(ge=0)]
+
+
+DatasetConfig = Annotated[
+    BenchmarkConfig | TableConfig | SyntheticConfig, Field(discriminator="source")
+]
+
+
+class OptimizerConfig(Section):
+    lr: Annotated[float, Field(gt=0)]
+    schedule: Literal["halving", "constant"]
+
+
+class EarlyStoppingConfig(Section):
+    patience: PositiveInt | None
+
+
+class Choices(Section):
+    """Which file of each config group was used."""
+
+    model: str
+    dataset: str
+    preset: str | None
+
+
+class Settings(Section):
+    """One run's resolved config."""
+
+    choices: Choices
+    seq_len: PositiveInt
+    pred_len: PositiveInt
+    features: Literal["M", "S", "MS"]
+    batch_size: PositiveInt
+    seed: Annotated[int, Field(ge=0, lt=2**32)]
+    precision: Literal["auto", "bf16", 32]
+    optimizer: OptimizerConfig
+    early_stopping: EarlyStoppingConfig
+    save_predictions: bool
+    name: str
+    output_dir: str
+    data_dir: str | None
+    dataset: DatasetConfig
+    model: dict[str, Any]
+    """Checked against the model's constructor, once torch is loaded."""
+    trainer: dict[str, Any]
+    """Checked against Lightning's Trainer, likewise."""
+
+    @property
+    def data_folder(self) -> Path:
+        if not self.data_dir:
+            return platformdirs.user_cache_path("varicast", appauthor=False)
+        return Path(self.data_dir).expanduser()

@@ -1,0 +1,19 @@
+"""The one exception that users are meant to see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """A mistake that the user can mend. The message, one line, names the cause and the remedy."""
+
+
+def suggest(given: object, known: Iterable[str], *, most: int = 30) -> str:
+    """Name the nearest of `known`, or list them where none is near."""
+    by_folded = {name.casefold(): name for name in known}
+    if near := get_close_matches(str(given).casefold(), by_folded, n=1, cutoff=0.7):
+        return f"Did you mean {by_folded[near[0]]}?"
+    names = list(by_folded.values())
+    if not names:
+        return "There are none to choose from."
+    return f"Choose from: {', '.join(names[:most])}{', ...' if len(names) > most else '.'}"
