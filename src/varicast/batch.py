@@ -1,0 +1,36 @@
+"""What a model is told: a `DataShape` when it is built and a `Batch` at every call.
+
+Axes, here and throughout the package: B windows, L look-back, T horizon, N variates,
+C calendar features, D model width, H heads.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class DataShape:
+    """All that a model may know of the data before it sees any."""
+
+    variates: int
+    seq_len: int
+    pred_len: int
+    calendar: tuple[str, ...] = ()
+    """Names of the calendar features, in the order of their axis."""
+    period: int = 1
+    """Rows in one seasonal cycle; 1 where there is none."""
+
+
+class Batch(NamedTuple):
+    """A model's input. Targets travel beside it, so that no model can see them."""
+
+    past: Tensor
+    """[B, L, N], standardised."""
+    past_calendar: Tensor
+    """[B, L, C]; C is 0 for data without dates."""
+    future_calendar: Tensor
+    """[B, T, C]."""
+    position: Tensor
+    """[B]: the row number, in the whole series, of each window's first forecast step."""
