@@ -1,0 +1,4 @@
+"""One file per model. A model is built from a `DataShape` and maps a `Batch` to [B, T, N].
+
+The annotations of a model's constructor are the schema of its `model.*` keys.
+"""

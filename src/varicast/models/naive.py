@@ -1,0 +1,36 @@
+"""Forecasts that need no training: the floor that any model should beat."""
+
+import torch
+from torch import Tensor, nn
+
+from varicast.batch import Batch, DataShape
+
+
+class Naive(nn.Module):
+    """Repeat the last value."""
+
+    def __init__(self, shape: DataShape) -> None:
+        super().__init__()
+        self.pred_len = shape.pred_len
+
+    def forward(self, batch: Batch) -> Tensor:
+        return batch.past[:, -1:].expand(-1, self.pred_len, -1)
+
+
+class SeasonalNaive(nn.Module):
+    """Repeat the last seasonal cycle."""
+
+    rows: Tensor
+
+    def __init__(self, shape: DataShape) -> None:
+        super().__init__()
+        if shape.period > shape.seq_len:
+            raise ValueError(
+                f"seq_len={shape.seq_len} does not hold one season of {shape.period} rows. "
+                f"Set seq_len={shape.period} or more, or a shorter dataset.period."
+            )
+        rows = shape.seq_len - shape.period + torch.arange(shape.pred_len) % shape.period
+        self.register_buffer("rows", rows, persistent=False)
+
+    def forward(self, batch: Batch) -> Tensor:
+        return batch.past[:, self.rows]
