@@ -1,0 +1,27 @@
+PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+PIP := $(BIN)/python -m pip install --constraint constraints.txt
+
+.PHONY: run test setup lint bench
+
+run: setup
+	$(BIN)/python train.py -m name=demo model=itransformer,seasonal_naive pred_len=24,48,96
+
+test: setup
+	$(BIN)/python -m pytest
+
+lint: setup
+	$(BIN)/python -m ruff check .
+	$(BIN)/python -m ruff format --check .
+	$(BIN)/python -m mypy
+
+bench: setup
+	$(PIP) --editable ".[bench]"
+	$(BIN)/python -m benchmarks.throughput
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable ".[dev]"
+	$(BIN)/python -c "open('$@', 'w').close()"

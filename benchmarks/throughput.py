@@ -1,0 +1,120 @@
+"""iTransformer's training step beside neuralforecast's: python -m benchmarks.throughput
+
+Both train the published size on generated data of the benchmark's shape, through their public
+interfaces. neuralforecast has no calendar tokens, so ours are off. Both progress bars are off.
+"""
+
+import argparse
+import contextlib
+import logging
+import statistics
+import tempfile
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+import varicast
+from benchmarks.harness import StepClock, in_fresh_process, print_machine, print_row, spread
+
+
+class Shape(NamedTuple):
+    train_rows: int
+    variates: int
+    d_model: int
+    e_layers: int
+    batch_size: int
+    steps: int
+
+
+SHAPES = {
+    "ETTh1": Shape(8640, 7, 256, 2, 32, steps=250),
+    "Weather": Shape(36887, 21, 512, 3, 32, steps=50),
+    "ECL": Shape(18412, 321, 512, 3, 16, steps=9),
+}
+
+
+def ours(shape, precision):
+    with tempfile.TemporaryDirectory() as folder:
+        varicast.train(
+            [
+                "dataset=synthetic",
+                f"dataset.rows={shape.train_rows + 192}",
+                f"dataset.split=[{shape.train_rows},96,96]",
+                f"dataset.variates={shape.variates}",
+                "dataset.calendar=null",
+                f"model.d_model={shape.d_model}",
+                f"model.d_ff={shape.d_model}",
+                f"model.e_layers={shape.e_layers}",
+                f"batch_size={shape.batch_size}",
+                f"precision={precision}",
+                f"trainer.max_steps={shape.steps}",
+                "trainer.enable_progress_bar=false",
+                "trainer.callbacks=[{_target_:benchmarks.harness.StepClock}]",
+                f"output_dir='{folder}'",
+            ]
+        )
+    return StepClock.milliseconds()
+
+
+def peer(shape, precision):
+    from neuralforecast import NeuralForecast
+    from neuralforecast.models import iTransformer
+
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    rows, variates = shape.train_rows, shape.variates
+    frame = pd.DataFrame(
+        {
+            "unique_id": np.repeat(np.arange(variates), rows),
+            "ds": np.tile(pd.date_range("2020", periods=rows, freq="h"), variates),
+            "y": np.random.default_rng(0).normal(size=rows * variates),
+        }
+    )
+    model = iTransformer(
+        h=96,
+        input_size=96,
+        n_series=variates,
+        hidden_size=shape.d_model,
+        d_ff=shape.d_model,
+        e_layers=shape.e_layers,
+        windows_batch_size=shape.batch_size,
+        max_steps=shape.steps,
+        precision=precision,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        callbacks=[StepClock()],
+    )
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        NeuralForecast([model], freq="h").fit(frame)
+    return StepClock.milliseconds()
+
+
+CONTENDERS = {
+    "varicast": (ours, "auto"),
+    "neuralforecast": (peer, "32-true"),
+    "varicast, fp32": (ours, 32),
+    "neuralforecast, bf16": (peer, "bf16-mixed"),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+
+    print_machine()
+    print_row("ms per step", *CONTENDERS, "speed-up, both with defaults", header=True)
+    for name in args.shapes:
+        times = {contender: [] for contender in CONTENDERS}
+        for _ in range(args.rounds):  # interleaved, so that a busy spell hits all alike
+            for contender, (measure, precision) in CONTENDERS.items():
+                times[contender].append(in_fresh_process(measure, SHAPES[name], precision))
+        ratio = statistics.median(times["neuralforecast"]) / statistics.median(times["varicast"])
+        print_row(name, *map(spread, times.values()), f"{ratio:.1f}×")
+
+
+if __name__ == "__main__":
+    main()

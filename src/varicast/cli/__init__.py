@@ -1,0 +1,30 @@
+"""The `varicast` command. It imports torch only once work starts."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from varicast.cli import data, train
+from varicast.errors import UserError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit codes: 0 done, 1 a run failed, 2 a mistake in the command, 130 interrupted."""
+    argv = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        "varicast", description="Multivariate time-series forecasting."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands.add_parser("train", help="train and score one run, or a sweep with -m")
+    data.add_parser(commands)
+    try:
+        if argv[:1] == ["train"]:  # its flags are Hydra's
+            return train.main(argv[1:])
+        args = parser.parse_args(argv or ["--help"])
+        return args.command(args)
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130

@@ -1,0 +1,65 @@
+"""`varicast data`."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from varicast.errors import UserError
+
+if TYPE_CHECKING:
+    from varicast.config.schema import Settings
+
+
+def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    actions = commands.add_parser("data", help="list or download datasets").add_subparsers(
+        required=True, metavar="ACTION"
+    )
+    listing = actions.add_parser("list", help="show the datasets, and which files are present")
+    listing.set_defaults(command=_list)
+    download = actions.add_parser("download", help="fetch benchmark files now")
+    download.add_argument("names", nargs="+", metavar="NAME")
+    download.set_defaults(command=_download)
+    for parser in (listing, download):
+        parser.add_argument("--data-dir", help="default: VARICAST_DATA_DIR, else the user's cache")
+        parser.add_argument("--config-dir", help="a folder with dataset/ configs of your own")
+
+
+def _settings(args: argparse.Namespace, names: list[str] | None) -> "list[Settings]":
+    from varicast.config.composer import Composer
+
+    composer = Composer(args.config_dir)
+    # `csv` is a template: it has no data until it is given a path.
+    names = names or [name for name in composer.options("dataset") if name != "csv"]
+    found = [composer.jobs([f"dataset={name}"])[0].settings for name in names]
+    update = {"data_dir": args.data_dir} if args.data_dir else {}
+    return [settings.model_copy(update=update) for settings in found]
+
+
+def _list(args: argparse.Namespace) -> int:
+    from varicast.data.download import local_path
+    from varicast.reporting import terminal
+
+    everything = _settings(args, None)
+    rows = []
+    for settings in everything:
+        dataset = settings.dataset
+        state = "generated" if dataset.source == "synthetic" else "your own"
+        if dataset.source == "benchmark":
+            state = "present" if local_path(dataset, settings.data_folder).exists() else "missing"
+        rows.append(
+            [settings.choices.dataset, dataset.freq or "", state, getattr(dataset, "path", "")]
+        )
+    terminal.print_rows(["dataset", "step", "state", "file"], rows, labels=4)
+    terminal.say(
+        f"Benchmark files are in {everything[0].data_folder}; missing ones download on first use."
+    )
+    return 0
+
+
+def _download(args: argparse.Namespace) -> int:
+    from varicast.data.download import fetch
+
+    for settings in _settings(args, args.names):
+        if settings.dataset.source != "benchmark":
+            raise UserError(f"{settings.choices.dataset} has no file to download.")
+        print(fetch(settings.dataset, settings.data_folder))
+    return 0

@@ -1,0 +1,1 @@
+"""From run records to tables and reports. Nothing here imports torch."""

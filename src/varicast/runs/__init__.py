@@ -1,0 +1,1 @@
+"""A run's identity, folder and `result.json`. Nothing here imports torch."""

@@ -1,0 +1,49 @@
+"""What makes two runs the same, and what their folder is called."""
+
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from varicast.config.schema import Settings
+
+# Where things lie and what is shown cannot change a score. A file counts by its checksum.
+_INERT: dict[str, Any] = {
+    **dict.fromkeys(("name", "output_dir", "data_dir", "save_predictions"), True),
+    "choices": {"preset"},
+    "dataset": {"path", "url", "checksum", "archive_checksum", "horizons"},
+    "trainer": {"enable_progress_bar", "enable_model_summary", "log_every_n_steps", "logger"},
+}
+# Overrides that a folder's name leaves out besides the inert ones: it has most of them already.
+_UNNAMED = re.compile(r"(model|dataset|seq_len|pred_len|seed)$|hydra[./]")
+
+
+def deciding_config(settings: Settings) -> dict[str, Any]:
+    """The part of the settings that decides the result."""
+    return settings.model_dump(mode="json", exclude=_INERT)
+
+
+def run_id(settings: Settings, data_checksum: str | None, code_checksum: str) -> str:
+    text = json.dumps([deciding_config(settings), data_checksum, code_checksum], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:10]
+
+
+def run_label(settings: Settings, overrides: Sequence[str]) -> str:
+    """A name such as `itransformer_etth1_L96_T192_d_model=128_seed1`, safe on any file system."""
+    extras = []
+    for override in overrides:
+        key, _, value = override.lstrip("+~").partition("=")
+        section, _, leaf = key.rpartition(".")
+        inert = _INERT.get(key) is True or (
+            _INERT.get(section) not in (None, True) and leaf in _INERT[section]
+        )
+        if not inert and not _UNNAMED.match(key):
+            extras.append(f"{leaf}={value}")
+    parts = [
+        f"{settings.choices.model}_{settings.choices.dataset}"[:40],
+        f"L{settings.seq_len}_T{settings.pred_len}",
+        "_".join(extras)[:60],  # Windows allows a path 260 characters
+        f"seed{settings.seed}",
+    ]
+    return re.sub(r"[^\w.=-]+", "-", "_".join(filter(None, parts)))

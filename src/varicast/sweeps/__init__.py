@@ -1,0 +1,1 @@
+"""From checked jobs to finished runs. A single run is a sweep of one."""

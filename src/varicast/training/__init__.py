@@ -1,0 +1,1 @@
+"""The one LightningModule, with its metrics and callbacks, and the course of a run."""

@@ -1,0 +1,48 @@
+"""Early stopping and the choice of the best weights, both by validation loss."""
+
+import math
+from typing import Any, cast
+
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.trainer.states import TrainerFn
+from torch import Tensor
+
+from varicast.config.schema import EarlyStoppingConfig
+from varicast.training.module import ForecastModule
+
+
+class BestEpoch(Callback):
+    """Keeps the best weights in memory, and puts them back when training ends."""
+
+    def __init__(self, config: EarlyStoppingConfig) -> None:
+        self._config = config
+        self.epoch: int | None = None
+        """Counted from 1."""
+        self.scores: dict[str, Any] | None = None
+        self.notes: list[str] = []
+        self._weights: dict[str, Tensor] = {}
+        self._waited = 0
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.state.fn != TrainerFn.FITTING or trainer.sanity_checking:
+            return
+        module = cast(ForecastModule, pl_module)
+        scores, epoch = module.scores["val"], trainer.current_epoch + 1
+        if not math.isfinite(scores["loss"]):
+            self.notes.append(
+                f"Training stopped: epoch {epoch} ended with a loss of {scores['loss']}."
+            )
+            trainer.should_stop = True
+        elif self.scores is None or scores["loss"] <= self.scores["loss"]:
+            self.epoch, self.scores, self._waited = epoch, scores, 0
+            self._weights = {name: x.clone() for name, x in module.model.state_dict().items()}
+        else:
+            self._waited += 1
+            if self._config.patience is not None and self._waited >= self._config.patience:
+                trainer.should_stop = True
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.scores is not None:
+            module = cast(ForecastModule, pl_module)
+            module.model.load_state_dict(self._weights)
+            module.scores["val"] = self.scores

@@ -1,0 +1,110 @@
+"""Make the model and the Trainer from a run's settings, refusing what they cannot take."""
+
+import logging
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from torch import nn
+
+from varicast.batch import DataShape
+from varicast.config.checks import check_arguments
+from varicast.config.schema import Settings
+from varicast.errors import UserError
+from varicast.training.hardware import has_bf16
+
+# Arguments of Trainer that varicast sets, or that would leave test windows unscored.
+_RESERVED = {
+    "precision": "use precision=auto, bf16 or 32",
+    "default_root_dir": "use output_dir",
+    "enable_checkpointing": "every run keeps its best weights",
+    "limit_test_batches": "every test window is scored",
+    "fast_dev_run": "use trainer.max_epochs=1 trainer.limit_train_batches=2",
+    "overfit_batches": "use trainer.limit_train_batches",
+    "barebones": "it would gain nothing here",
+}
+
+
+@contextmanager
+def quiet_frameworks() -> Iterator[None]:
+    """Hide Lightning's device lines, advertisements and advice that does not apply here."""
+    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+            yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
+
+
+def model_factory(options: dict[str, Any]) -> partial[nn.Module]:
+    """Find the model that `options` names, and check them against its constructor."""
+    # A user's model lives in the working folder, which the console script leaves off the path.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        unchecked = instantiate(options, _partial_=True, _convert_="all")
+    except InstantiationException as error:
+        raise UserError(
+            f"Cannot load model._target_={options['_target_']}: {error.__cause__ or error}".split(
+                "\n"
+            )[0]
+        ) from None
+    if not isinstance(unchecked, partial):
+        raise UserError("model._target_ needs a value: the dotted path of the model's class.")
+    arguments = check_arguments("model", unchecked.func, unchecked.keywords, positional=1)
+    return partial(unchecked.func, **arguments)
+
+
+def build_model(options: dict[str, Any], shape: DataShape) -> nn.Module:
+    try:
+        return model_factory(options)(shape)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+
+
+def build_trainer(settings: Settings, callbacks: Sequence[Callback] = ()) -> Trainer:
+    for key in settings.trainer.keys() & _RESERVED:
+        raise UserError(f"trainer.{key} cannot be set: {_RESERVED[key]}.")
+    options = check_arguments("trainer", Trainer, instantiate(settings.trainer, _convert_="all"))
+    own = options.pop("callbacks", None) or []
+    options = {
+        # Inside a Slurm job, Lightning would otherwise take over its signals.
+        "plugins": [LightningEnvironment()],
+        "enable_model_summary": False,
+        **options,
+        "callbacks": [*callbacks, *(own if isinstance(own, list) else [own])],
+        "enable_checkpointing": False,
+        "enable_progress_bar": False,
+        "precision": "bf16-mixed" if _uses_bf16(settings) else "32-true",
+    }
+    if options.get("logger") in (None, True):
+        options["logger"] = False  # or Lightning would make a second TensorBoard folder
+    try:
+        return Trainer(**options)
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        raise UserError(f"trainer: {' '.join(str(error).split())}") from None
+
+
+def _uses_bf16(settings: Settings) -> bool:
+    if settings.precision != "auto":
+        return settings.precision == "bf16"
+    accelerator = settings.trainer.get("accelerator", "auto")
+    if accelerator in ("auto", "gpu"):
+        found = torch.accelerator.current_accelerator(check_available=True)
+        accelerator = found.type if found else "cpu"
+    return has_bf16(accelerator) if accelerator != "cuda" or torch.cuda.is_available() else False

@@ -1,0 +1,51 @@
+"""What the machine offers: number formats and memory."""
+
+import ctypes
+import platform
+from functools import cache
+
+import psutil
+import torch
+
+
+def has_bf16(device_type: str) -> bool:
+    """Whether the device multiplies in bf16 natively. Emulated, it is slower than fp32."""
+    if device_type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if device_type == "cpu" and torch.backends.mkldnn.is_available():
+        found = torch.cpu.get_capabilities()
+        return bool(found.get("avx512_bf16") or found.get("amx_bf16"))
+    return False
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each step's buffers to the kernel, to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        m_trim_threshold, m_mmap_threshold = -1, -3  # from <malloc.h>
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(m_mmap_threshold, 1 << 30)
+        mallopt(m_trim_threshold, 1 << 30)
+
+
+class PeakMemory:
+    """The most memory in use since this was made: the allocator's on CUDA, else the process's."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._resident = 0
+        if device.type == "cuda":
+            torch.cuda.init()
+            torch.cuda.reset_peak_memory_stats(device)
+
+    def sample(self) -> None:
+        # The system's own peak would include the earlier runs of a sweep.
+        self._resident = max(self._resident, psutil.Process().memory_info().rss)
+
+    @property
+    def megabytes(self) -> int:
+        self.sample()
+        on_cuda = self._device.type == "cuda"
+        return round(
+            (torch.cuda.max_memory_allocated(self._device) if on_cuda else self._resident) / 1e6
+        )

@@ -1,0 +1,94 @@
+"""The one LightningModule."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pytorch_lightning import LightningModule
+from pytorch_lightning.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+
+from varicast.batch import Batch
+from varicast.config.schema import Settings
+from varicast.data.module import ForecastData
+from varicast.models.naive import Naive
+from varicast.training.metrics import ForecastErrors
+from varicast.training.schedules import make_scheduler
+
+Sample = tuple[Batch, Tensor]
+
+
+class ForecastModule(LightningModule):
+    """Trains and scores any model that maps a `Batch` to [B, T, N]."""
+
+    def __init__(self, model: nn.Module, settings: Settings, data: ForecastData) -> None:
+        super().__init__()
+        self.model = model
+        self.settings = settings
+        self._naive = Naive(data.shape)
+        self._shape = data.shape
+        self._targets = data.targets
+        # In a plain dict, so that Lightning does not move the fp64 sums to a device without fp64.
+        self._errors = {
+            name: ForecastErrors(data.target_scaler, relative=name == "test")
+            for name in ("val", "test", "naive")
+        }
+        self.scores: dict[str, dict[str, Any]] = {}
+        """The latest scores: `val`, `test`, and `naive` for the naive forecast of `test`."""
+
+    def setup(self, stage: str) -> None:
+        device = self.trainer.strategy.root_device
+        for errors in self._errors.values():
+            errors.to("cpu" if device.type == "mps" else device)
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Forecast the scored variates, in fp32."""
+        forecast = self.model(batch)
+        expected = (len(batch.past), self._shape.pred_len, batch.past.shape[-1])
+        if forecast.shape != expected:  # or it would broadcast into a wrong score
+            raise ValueError(f"The model returned {tuple(forecast.shape)}, not {expected}.")
+        return self._scored(forecast).float()
+
+    def predict(self, batch: Batch) -> Tensor:
+        """Forecast wholly in fp32: bf16 rounding would tie a score to the machine and the batch."""
+        with torch.autocast(self.device.type, enabled=False):
+            return self(batch)
+
+    def _scored(self, forecast: Tensor) -> Tensor:
+        return forecast if self._targets is None else forecast[..., self._targets]
+
+    def training_step(self, sample: Sample) -> Tensor:
+        batch, truth = sample
+        return F.mse_loss(self(batch).mT, truth.mT)
+
+    def validation_step(self, sample: Sample) -> None:
+        batch, truth = sample
+        self._errors["val"].update(self.predict(batch), truth)
+
+    def test_step(self, sample: Sample) -> None:
+        batch, truth = sample
+        self._errors["test"].update(self.predict(batch), truth)
+        self._errors["naive"].update(self._scored(self._naive(batch)), truth)
+
+    def on_train_epoch_start(self) -> None:
+        # An epoch's draws depend on the seed and its number alone, not on what ran before it.
+        state = np.random.SeedSequence([self.settings.seed, self.current_epoch, self.global_rank])
+        torch.manual_seed(int(state.generate_state(1)[0]))
+
+    def on_validation_epoch_end(self) -> None:
+        self._finish("val")
+        self.scores["val"]["loss"] = self.scores["val"]["mse"]
+
+    def on_test_epoch_end(self) -> None:
+        self._finish("test")
+        self._finish("naive")
+
+    def _finish(self, name: str) -> None:
+        self.scores[name] = self._errors[name].compute()
+        self._errors[name].reset()
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        config = self.settings.optimizer
+        optimizer = torch.optim.Adam(self.model.parameters(), lr=config.lr, fused=True)
+        return [optimizer], [make_scheduler(optimizer, config)]

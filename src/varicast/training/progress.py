@@ -1,0 +1,104 @@
+"""Follow a run: one progress bar, TensorBoard curves and a line per epoch in the log."""
+
+import logging
+from typing import Any, cast
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+from tqdm import tqdm
+
+from varicast.training.hardware import PeakMemory
+from varicast.training.module import ForecastModule
+
+log = logging.getLogger(__name__)
+
+
+class Progress(Callback):
+    """Stands in for `self.log` and Lightning's bar, which slow a small model down."""
+
+    memory: PeakMemory
+
+    def __init__(self, board: SummaryWriter, options: dict[str, Any]) -> None:
+        """`options` is the config's `trainer` section."""
+        self._board = board
+        self._show = options.get("enable_progress_bar", True)
+        self._every = options["log_every_n_steps"]
+        self._bar = tqdm(disable=True)
+        self._losses: list[Tensor] = []
+        self._latest: dict[str, float] = {}
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        if not hasattr(self, "memory"):
+            self.memory = PeakMemory(trainer.strategy.root_device)
+
+    def _start(self, trainer: Trainer, title: str, batches: float) -> None:
+        self._bar.close()
+        self._bar = tqdm(
+            desc=title,
+            total=batches,
+            postfix=self._latest,
+            unit="batch",
+            leave=False,
+            dynamic_ncols=True,
+            disable=None
+            if self._show and trainer.is_global_zero
+            else True,  # None: if not a terminal
+        )
+
+    def _record(self, trainer: Trainer, values: dict[str, float]) -> None:
+        self.memory.sample()
+        for tag, value in values.items():
+            self._board.add_scalar(tag, value, trainer.global_step)
+        for logger in trainer.loggers:  # a user's own, from `trainer.logger`
+            logger.log_metrics(values, trainer.global_step)
+
+    def _record_losses(self, trainer: Trainer) -> None:
+        if not self._losses:
+            return
+        # The only point of an epoch at which the host waits for the device.
+        loss = torch.stack(self._losses).mean().item() * trainer.accumulate_grad_batches
+        self._losses.clear()
+        self._latest["loss"] = loss
+        self._bar.set_postfix(self._latest, refresh=False)
+        self._record(trainer, {"train/loss": loss, "train/lr": self._lr})
+
+    def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        title = f"epoch {trainer.current_epoch + 1}/{trainer.max_epochs}"
+        self._start(trainer, title, trainer.num_training_batches)
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        self._lr = trainer.optimizers[0].param_groups[0]["lr"]
+
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any, **__: Any
+    ) -> None:
+        self._bar.update()
+        self._losses.append(outputs["loss"])
+        if len(self._losses) >= self._every or trainer.is_last_batch:
+            self._record_losses(trainer)
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._record_losses(trainer)
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.sanity_checking:
+            return
+        scores = cast(ForecastModule, pl_module).scores["val"]
+        self._record(trainer, {f"val/{name}": scores[name] for name in ("loss", "mse", "mae")})
+        self._latest["val"] = scores["loss"]
+        losses = ", ".join(f"{name} {value:.6f}" for name, value in self._latest.items())
+        log.info("epoch %d: %s", trainer.current_epoch + 1, losses)
+
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._start(trainer, "test", trainer.num_test_batches[0])
+
+    def on_test_batch_end(self, *_: Any, **__: Any) -> None:
+        self._bar.update()
+
+    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._bar.close()
+
+    def on_exception(self, *_: Any, **__: Any) -> None:
+        self._bar.close()
