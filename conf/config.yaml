@@ -15,12 +15,26 @@ batch_size: 32
 seed: 1
 precision: auto
 
+# Options of several models. They stand here so that one sweep can cross models that lack them.
+attention: full
+inverted: true
+ablation: baseline
+
+loss: mse
+huber_delta: 1.0
+drop_last: true
+
 optimizer:
   lr: 1e-4
   schedule: halving
+  beta1: 0.9
+  first_epoch_share: 1.0
+  pct_start: 0.3
 
 early_stopping:
   patience: 3
+  hold_off: 0
+  restore_best: true
 
 # Any argument of Lightning's Trainer can be set here or on the command line.
 trainer:

@@ -3,8 +3,9 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from varicast.batch import Batch
+from varicast.batch import Batch, DataShape
 from varicast.config.composer import Composer
+from varicast.training.build import build_model
 
 ROOT = Path(__file__).parents[1]
 COMPOSER = Composer()
@@ -13,6 +14,32 @@ TINY = ["dataset.rows=400", "seq_len=24", "pred_len=8", "trainer.max_epochs=2"]
 
 def settings(*overrides):
     return COMPOSER.jobs(overrides)[0].settings
+
+
+def make_model(shape, *overrides):
+    torch.manual_seed(0)
+    return build_model(settings(*overrides).model, shape).eval()
+
+
+def count_parameters(config, variates, calendar=4, targets=None):
+    shape = DataShape(variates, config.seq_len, config.pred_len, ("x",) * calendar, targets=targets)
+    with torch.device("meta"):
+        return sum(weight.numel() for weight in build_model(config.model, shape).parameters())
+
+
+def stock_layer(block, d_model, n_heads, d_ff, activation):
+    """torch's own encoder or decoder layer, with the weights of a newly built `block`."""
+    kind = nn.TransformerDecoderLayer if block.read else nn.TransformerEncoderLayer
+    stock = kind(d_model, n_heads, d_ff, 0, activation, batch_first=True)
+    stock.linear1, _, _, stock.linear2 = block.transform.branch
+    for slot, name in ((block.mix, "self_attn"), (block.read, "multihead_attn")):
+        if slot:
+            *projections, merge = (m for m in slot.branch.children() if isinstance(m, nn.Linear))
+            attention = getattr(stock, name)
+            attention.in_proj_weight.data = torch.cat([m.weight for m in projections])
+            attention.in_proj_bias.data = torch.cat([m.bias for m in projections])
+            attention.out_proj = merge
+    return stock
 
 
 def random_batch(shape, windows=4, device="cpu"):

@@ -35,6 +35,16 @@ from varicast.config.composer import CONF_DIR
         ("model.use_norm=maybe", "model.use_norm=maybe is not valid"),
         ("model.n_heads=7", "d_model=64 is not divisible by n_heads=7"),
         ("model._target_=nowhere.Net", "Cannot load model._target_=nowhere.Net"),
+        ("attention=flsh", "'full', 'flash', 'probsparse', 'lsh' or 'flow'"),
+        ("ablation=tdr", "ablation=tdr is not valid"),
+        ("model=naive attention=flow", "model naive has no such option"),
+        ("-m model=naive,jtft inverted=true,false", "has no such option"),
+        ("model.factor=3", "model.factor=3 has no effect: it needs attention=probsparse"),
+        ("model.embed=fixed", "it needs inverted=false"),
+        ("model=transformer ablation=wo_temporal_ffn", "it needs inverted=true"),
+        ("model=transformer model.label_len=97", "longer than seq_len=96"),
+        ("model=jtft seq_len=95", "model.stride=2 must divide"),
+        ("model=jtft model.n_time=49", "48 patches"),
         ("pred_len=0", "pred_len=0 is not valid"),
         ("seq_len=5000", "training split has 2,100 rows and needs 5,024"),
         ("pred_len=24,48", "Add -m"),
@@ -117,3 +127,13 @@ def test_a_user_config_cannot_hide_behind_a_built_in(cli):
     Path("own/model").mkdir(parents=True)
     Path("own/model/naive.yaml").write_text("_target_: mine.Net")
     assert "name of a built-in" in cli("train", "--config-dir", "own")[2]
+
+
+def test_options_that_a_model_lacks_are_left_out_of_its_jobs():
+    overrides = ["model=itransformer,naive", "attention=full,probsparse", "model.factor=3"]
+    assert [job.overrides for job in COMPOSER.jobs(overrides, multirun=True)] == [
+        ("model=itransformer", "attention=full"),
+        ("model=itransformer", "attention=probsparse", "model.factor=3"),
+        ("model=naive",),
+        ("model=naive",),
+    ]

@@ -73,6 +73,38 @@ def test_early_stopping_goes_back_to_the_best_epoch(train_on, flat):
     assert (record["val"]["mse"], record["test"]["mse"]) == (4, 4)
 
 
+def test_held_off_epochs_are_neither_kept_nor_counted(train_on, flat):
+    record = train_on(
+        flat, *scripted(1, 5, 6, 3, 4, 2), "early_stopping.hold_off=3", "early_stopping.patience=1"
+    )
+    assert (record["epochs"], record["best_epoch"], record["test"]["mse"]) == (5, 4, 9)
+    short = train_on(flat, *scripted(1, 5), "early_stopping.hold_off=3", "trainer.max_epochs=2")
+    assert (short["best_epoch"], short["val"]["mse"], short["test"]["mse"]) == (None, 25, 25)
+    assert "hold_off" in short["notes"][0]
+
+
+def test_huber_loss_judges_validation(train_on, flat):
+    record = train_on(flat, *scripted(3), "trainer.max_epochs=1", "loss=huber", "huber_delta=0.5")
+    assert (record["val"]["loss"], record["val"]["mse"]) == approx((0.5 * (3 - 0.25), 9))
+
+
+@pytest.mark.parametrize(
+    ("schedule", "shares"),
+    [
+        ("schedule=decay first_epoch_share=0.04", [0.04, 1, 1, 1, 0.9, 0.81]),
+        ("schedule=constant first_epoch_share=0.04", [0.04, 1, 1, 1, 1, 1]),
+        ("schedule=one_cycle pct_start=0.5", [0.04, 0.52, 1, 0.75, 0.25, 4e-6]),
+    ],
+)
+def test_schedules(train_on, flat, schedule, shares):
+    options = [f"optimizer.{option}" for option in f"{schedule} lr=1".split()]
+    record = train_on(flat, *scripted(6, 5, 4, 3, 2, 1), *options, "trainer.max_epochs=6")
+    rates = [
+        event.value for event in EventAccumulator(record["folder"]).Reload().Scalars("train/lr")
+    ]
+    assert rates == approx(shares, rel=1e-4)
+
+
 def test_nan_is_never_the_best_score(train_on, flat):
     record = train_on(flat, *scripted(0.5**0.5, "nan", 0))
     assert (record["epochs"], record["best_epoch"]) == (2, 1)

@@ -1,8 +1,28 @@
-_target_: varicast.models.itransformer.InvertedTransformer
+_target_: varicast.models.transformer.transformer
+inverted: ${inverted}
+attention: ${attention}
+ablation: ${ablation}
 d_model: 512
 n_heads: 8
 e_layers: 2
 d_ff: 2048
 dropout: 0.1
 activation: gelu
-use_norm: true
+use_norm: ${.inverted}  # as published: only the inverted forms normalise each window
+d_layers: 1
+label_len: auto  # 48, or half of a shorter look-back
+embed: timeF
+factor: 1
+head_merge: standard
+distil: true
+
+# An option exists only where the others have one of these values.
+needs:
+  ablation: {inverted: [true]}
+  attention: {ablation: [null, baseline, replace_temporal_attn, wo_temporal_ffn]}
+  d_layers: {inverted: [false], attention: [full, flash, probsparse, flow]}
+  label_len: {inverted: [false], attention: [full, flash, probsparse, flow]}
+  embed: {inverted: [false]}
+  factor: {attention: [probsparse]}
+  head_merge: {attention: [probsparse]}
+  distil: {inverted: [false], attention: [probsparse]}

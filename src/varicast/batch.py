@@ -21,6 +21,8 @@ class DataShape:
     """Names of the calendar features, in the order of their axis."""
     period: int = 1
     """Rows in one seasonal cycle; 1 where there is none."""
+    targets: tuple[int, ...] | None = None
+    """The scored variates, in rising order; None for all. A model may return just these."""
 
 
 class Batch(NamedTuple):

@@ -42,7 +42,7 @@ def _list(args: argparse.Namespace) -> int:
     rows = []
     for settings in everything:
         dataset = settings.dataset
-        state = "generated" if dataset.source == "synthetic" else "your own"
+        state = "your own" if dataset.source == "table" else "generated"
         if dataset.source == "benchmark":
             state = "present" if local_path(dataset, settings.data_folder).exists() else "missing"
         rows.append(

@@ -27,6 +27,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from varicast.config.checks import check_settings, dotted_keys, unknown_key
+from varicast.config.options import settle_options
 from varicast.config.overrides import parse_overrides
 from varicast.config.schema import Settings
 from varicast.errors import UserError, suggest
@@ -69,9 +70,12 @@ class Composer:
             )
         with _as_user_errors():
             [combinations] = BasicSweeper.split_arguments(parsed, None)
-        return [
-            Job(tuple(combination), self._settings(combination)) for combination in combinations
-        ]
+        composed = [self._job(combination) for combination in combinations]
+        # An option that some of the jobs lack is left out of those. One that all lack is a mistake.
+        for key, complaint in composed[0][1].items():
+            if all(key in complaints for _, complaints in composed):
+                raise complaint
+        return [job for job, _ in composed]
 
     def launch(self, jobs: Sequence[Job], task: Callable[[DictConfig], Any]) -> Sequence[JobReturn]:
         """Run `task` once per job, through the launcher that `hydra/launcher` names."""
@@ -94,17 +98,25 @@ class Composer:
             except HydraException as error:
                 if not (match := re.match("Could not override '(.+?)'", str(error))):
                     raise
-                others = [item for item in overrides if item.partition("=")[0] != match[1]]
+                others = [item for item in overrides if _key(item) != match[1]]
                 if len(others) == len(overrides):
                     raise
+                others = [item for item in others if not _key(item).startswith("model.")]
                 known = dotted_keys(_values(self._compose(others), resolve=False))
-                raise unknown_key(match[1], [*known, "preset"]) from None
+                raise _UnknownKey(match[1], [*known, "preset"]) from None
 
-    def _settings(self, overrides: Sequence[str]) -> Settings:
+    def _job(self, overrides: Sequence[str]) -> tuple[Job, dict[str, UserError]]:
+        """Compose without the overrides that the model cannot use; say what is wrong with each."""
         for item in overrides:
             if re.fullmatch("(model|dataset|preset)=(null)?", item):
                 raise UserError(f"{item} needs a name. To do without a preset, use preset=none.")
-        config = self._compose(overrides)
+        try:
+            config = self._compose(overrides)
+        except _UnknownKey as unknown:
+            if not unknown.key.startswith("model."):
+                raise
+            job, complaints = self._job([item for item in overrides if _key(item) != unknown.key])
+            return job, complaints | {unknown.key: unknown}
         chosen = config.hydra.runtime.choices
         # Hydra names the optional preset whether or not its file exists.
         preset = chosen.get("preset")
@@ -123,7 +135,24 @@ class Composer:
             "dataset": chosen.get("dataset"),
             "preset": None if preset == "none" else preset,
         }
-        return check_settings(values)
+        idle = settle_options(values, chosen.get("model"))
+        complaints = {
+            _key(item): UserError(f"{item} has no effect: {idle[_key(item)]}.")
+            for item in overrides
+            if _key(item) in idle and item != "ablation=baseline"
+        }
+        used = tuple(item for item in overrides if _key(item) not in idle)
+        return Job(used, check_settings(values)), complaints
+
+
+class _UnknownKey(UserError):
+    def __init__(self, key: str, known: Sequence[str]) -> None:
+        super().__init__(*unknown_key(key, known).args)
+        self.key = key
+
+
+def _key(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
 
 
 def _is_hydra(override: str) -> bool:

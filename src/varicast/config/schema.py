@@ -35,8 +35,10 @@ class SeriesConfig(Section):
     @classmethod
     def _counts_or_shares(cls, split: tuple[float, float, float]) -> tuple[float, float, float]:
         counts = all(isinstance(part, int) for part in split)
-        if min(split) <= 0 or not (counts or abs(sum(split) - 1) < 1e-9):
-            raise ValueError("give three row counts, or three shares that sum to 1, all above 0")
+        if min(split[:2]) <= 0 or split[2] < 0 or not (counts or abs(sum(split) - 1) < 1e-9):
+            raise ValueError(
+                "give three row counts, or three shares that sum to 1; only the last may be 0"
+            )
         return split
 
 
@@ -71,18 +73,29 @@ class SyntheticConfig(SeriesConfig):
     seed: Annotated[int, Field(ge=0)]
 
 
+class TutorialConfig(SeriesConfig):
+    source: Literal["tutorial"]
+    rows: PositiveInt
+    seed: Annotated[int, Field(ge=0)]
+
+
 DatasetConfig = Annotated[
-    BenchmarkConfig | TableConfig | SyntheticConfig, Field(discriminator="source")
+    BenchmarkConfig | TableConfig | SyntheticConfig | TutorialConfig, Field(discriminator="source")
 ]
 
 
 class OptimizerConfig(Section):
     lr: Annotated[float, Field(gt=0)]
-    schedule: Literal["halving", "constant"]
+    schedule: Literal["halving", "decay", "constant", "one_cycle"]
+    beta1: Annotated[float, Field(ge=0, lt=1)]
+    first_epoch_share: Annotated[float, Field(gt=0)]
+    pct_start: Annotated[float, Field(gt=0, lt=1)]
 
 
 class EarlyStoppingConfig(Section):
     patience: PositiveInt | None
+    hold_off: Annotated[int, Field(ge=0)]
+    restore_best: bool
 
 
 class Choices(Section):
@@ -103,6 +116,9 @@ class Settings(Section):
     batch_size: PositiveInt
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     precision: Literal["auto", "bf16", 32]
+    drop_last: bool
+    loss: Literal["mse", "huber"]
+    huber_delta: Annotated[float, Field(gt=0)]
     optimizer: OptimizerConfig
     early_stopping: EarlyStoppingConfig
     save_predictions: bool

@@ -1,4 +1,4 @@
-"""Calendar features: parts of the date, scaled to [-0.5, 0.5]."""
+"""Calendar features: parts of the date, scaled to [-0.5, 0.5] or left as integers."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -21,6 +21,14 @@ _SHARES: dict[str, Callable[[pd.DatetimeIndex], Any]] = {
     "month": lambda times: (times.month - 1) / 11,
 }
 
+_FIELDS: dict[str, Callable[[pd.DatetimeIndex], Any]] = {
+    "month number": lambda times: times.month,
+    "day number": lambda times: times.day,
+    "weekday number": lambda times: times.day_of_week,
+    "hour number": lambda times: times.hour,
+    "quarter-hour number": lambda times: times.minute // 15,
+}
+
 _DAILY = ("weekday", "day", "yearday")
 _BY_UNIT = {
     "s": ("second", "minute", "hour", *_DAILY),
@@ -33,11 +41,11 @@ _BY_UNIT = {
 }
 
 
-def feature_names(step: str) -> tuple[str, ...]:
+def feature_names(step: str, *, integers: bool = False) -> tuple[str, ...]:
     """The features that suit a step such as `h`, `15min` or `W-MON`."""
     for unit, names in _BY_UNIT.items():
         if re.fullmatch(rf"\d*({unit})(-\w+)?", step, re.IGNORECASE):
-            return names
+            return tuple(_FIELDS)[: 4 + ("minute" in names)] if integers else names
     raise UserError(f"dataset.calendar={step} is not a step. Choose from: s, min, h, d, w, m, y.")
 
 
@@ -45,5 +53,5 @@ def features(times: pd.DatetimeIndex, names: Sequence[str]) -> NDArray[np.float3
     """Return [rows, C]."""
     table = np.empty((len(times), len(names)), np.float32, order="F")
     for index, name in enumerate(names):
-        table[:, index] = _SHARES[name](times) - 0.5
+        table[:, index] = _FIELDS[name](times) if name in _FIELDS else _SHARES[name](times) - 0.5
     return table

@@ -33,25 +33,30 @@ class ForecastData(LightningDataModule):
         if settings.features == "S":
             series = series.select(target, "dataset.target")
         self.series = series
-        self.targets = (
-            series.positions(target, "dataset.target") if settings.features == "MS" else None
-        )
+        self.targets: list[int] | None = None
         """The scored variates; None for all of them."""
+        if settings.features == "MS":
+            self.targets = sorted(series.positions(target, "dataset.target"))
         self.splits = make_splits(len(series), dataset, settings.seq_len, settings.pred_len)
-        dated = series.times is not None and dataset.calendar is not None
+        self.held_out = "test" if "test" in self.splits else "val"
+        features: tuple[str, ...] = ()
+        if series.times is not None and dataset.calendar is not None:
+            integers = settings.model.get("embed") in ("fixed", "learned")
+            features = calendar.feature_names(dataset.calendar, integers=integers)
         self.shape = DataShape(
             variates=len(series.columns),
             seq_len=settings.seq_len,
             pred_len=settings.pred_len,
-            calendar=calendar.feature_names(str(dataset.calendar)) if dated else (),
+            calendar=features,
             period=dataset.period,
+            targets=None if self.targets is None else tuple(self.targets),
         )
 
     def describe(self) -> str:
         windows = " / ".join(f"{len(split.origins):,}" for split in self.splits.values())
         return (
             f"{len(self.series):,} rows x {self.shape.variates:,} variates; "
-            f"{windows} windows to train / validate / test"
+            f"{windows} windows ({' / '.join(self.splits)})"
         )
 
     @cached_property
@@ -95,17 +100,17 @@ class ForecastData(LightningDataModule):
         def shuffled() -> NDArray[np.int64]:
             epoch = self.trainer.current_epoch if self.trainer else 0
             order = np.random.default_rng([self.settings.seed, epoch]).permutation(origins)
-            return order[: len(order) // size * size]  # as published: no short last batch
+            return order[: len(order) // size * size] if self.settings.drop_last else order
 
         return WindowLoader(self.store, shuffled, size)
 
     def val_dataloader(self) -> WindowLoader:
-        return self._in_order("val")
+        return self.in_order("val")
 
     def test_dataloader(self) -> WindowLoader:
-        return self._in_order("test")
+        return self.in_order(self.held_out)
 
-    def _in_order(self, split: str) -> WindowLoader:
+    def in_order(self, split: str) -> WindowLoader:
         return WindowLoader(self.store, lambda: self._origins(split), self.settings.batch_size)
 
     def _origins(self, split: str) -> NDArray[np.int64]:

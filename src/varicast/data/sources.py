@@ -9,11 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from pandas.tseries.frequencies import to_offset
 
-from varicast.config.schema import BenchmarkConfig, DatasetConfig, SyntheticConfig, TableConfig
+from varicast.config.schema import (
+    BenchmarkConfig,
+    DatasetConfig,
+    SyntheticConfig,
+    TableConfig,
+    TutorialConfig,
+)
 from varicast.data.download import fetch
 from varicast.data.readers import read_csv, read_npz
 from varicast.data.series import Series
-from varicast.data.synthetic import lagged_seasons
+from varicast.data.synthetic import lagged_seasons, tutorial_weather
 from varicast.errors import UserError
 
 
@@ -33,6 +39,8 @@ def load(dataset: DatasetConfig, data_dir: Path) -> Loaded:
             raise UserError(
                 f"dataset.freq={dataset.freq} is not a step. Use one like 15min, h, D, W or MS."
             ) from None
+    if isinstance(dataset, TutorialConfig):
+        return Loaded(tutorial_weather(dataset), None)
     if isinstance(dataset, SyntheticConfig):
         return _generate(dataset)
     if isinstance(dataset, BenchmarkConfig):

@@ -36,6 +36,8 @@ def make_splits(rows: int, config: SeriesConfig, seq_len: int, pred_len: int) ->
     ends = borders(rows, config)
     splits = {}
     for name, start, end in zip(_TITLES, (0, *ends), ends, strict=False):
+        if name == "test" and not config.split[2]:
+            break
         # Inputs may reach back into the split before, except under the PEMS rule.
         borrows = name != "train" and config.split_rule != "pems"
         origins = range(start if borrows else start + seq_len, end - pred_len + 1)

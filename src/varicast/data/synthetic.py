@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from varicast.config.schema import SyntheticConfig
+from varicast.config.schema import SyntheticConfig, TutorialConfig
 from varicast.data.series import Series
 
 _CHAIN = 4
@@ -40,3 +40,17 @@ def lagged_seasons(config: SyntheticConfig) -> Series:
         pd.date_range("2020-01-01", periods=config.rows, freq=config.freq) if config.freq else None
     )
     return Series(values, tuple(f"v{variate}" for variate in range(config.variates)), times)
+
+
+def tutorial_weather(config: TutorialConfig) -> Series:
+    """Four noisy sine waves, named after weather readings."""
+    t = np.arange(config.rows) / 10
+    waves = {
+        "temperature": (20 + 10 * np.sin(t / 5), 0.5),
+        "pressure": (1013 + 5 * np.sin(t / 20), 0.3),
+        "humidity": (60 + 15 * np.cos(t / 8), 1.0),
+        "wind speed": (5 + 2 * np.sin(t / 3), 0.8),
+    }
+    rng = np.random.default_rng(config.seed)
+    values = np.stack([rng.normal(wave, noise) for wave, noise in waves.values()], axis=1)
+    return Series(values, tuple(waves), None)

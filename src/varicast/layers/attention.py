@@ -1,44 +1,127 @@
-"""The multi-head attention layer, and exact attention.
+"""The multi-head attention layer. What happens within a head is up to its kernel.
 
-Axes: B windows, H heads, G = B * H, M queries, S keys, D model width, d = D / H.
+Axes: B windows, H heads, M queries, S keys, D model width, d the width of a head.
 """
+
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from varicast.layers.dropout import Dropout
 from varicast.layers.linear import Linear
 
 
-class FullAttention(nn.Module):
-    """Exact attention, with dropout on its weights."""
+class Kernel(nn.Module):
+    """Maps queries [B, H, M, d], keys and values [B, H, S, d] to [B, H, M, d]."""
 
-    def __init__(self, dropout: float) -> None:
+    has_map: ClassVar[bool] = False
+    """Whether its weights come from a softmax over the scores of all keys."""
+    keys_are_queries: ClassVar[bool] = False
+    """Whether one projection serves as both. Such a layer's projections have no bias."""
+
+    def draw_on(self, like: Tensor) -> torch.device:
+        """Where to draw random numbers: in evaluation on the CPU, so that all devices agree."""
+        return like.device if self.training else torch.device("cpu")
+
+
+class _MultiHead(nn.Module):
+    merge: Linear
+
+    def __init__(self, width: int, n_heads: int, kernel: Kernel, legacy_merge: bool) -> None:
         super().__init__()
-        self.dropout = Dropout(dropout)
-
-    def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        """Map [G, M, d] and twice [G, S, d] to [G, M, d]."""
-        scores = torch.bmm(queries * queries.shape[-1] ** -0.5, keys.mT)  # [G, M, S]
-        return torch.bmm(self.dropout(scores.softmax(-1)), values)
-
-
-class SelfAttention(nn.Module):
-    """Project tokens to queries, keys and values, run `kernel` per head and merge the heads."""
-
-    def __init__(self, d_model: int, n_heads: int, kernel: nn.Module) -> None:
-        super().__init__()
-        if d_model % n_heads:
+        if width % n_heads:
             raise ValueError(
-                f"d_model={d_model} is not divisible by n_heads={n_heads}. Change one of them."
+                f"d_model={width} is not divisible by n_heads={n_heads}. Change one of them."
             )
-        self.n_heads = n_heads
-        self.project = Linear(d_model, 3 * d_model)
+        self.head_shape = (n_heads, width // n_heads)
         self.kernel = kernel
-        self.merge = Linear(d_model, d_model)
+        self.legacy_merge = legacy_merge
+
+    def _split(self, projected: Tensor) -> tuple[Tensor, ...]:
+        """Cut [B, M, parts * H * d] into parts of [B, H, M, d], with a single copy."""
+        parts = projected.unflatten(-1, (-1, *self.head_shape))
+        return parts.permute(2, 0, 3, 1, 4).contiguous().unbind()
+
+    def _attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        heads = self.kernel(queries, keys, values)  # [B, H, M, d]
+        windows, _, tokens, _ = heads.shape
+        # Informer's code omits the transposition, which hands tokens pieces of one another.
+        ordered = heads if self.legacy_merge else heads.transpose(1, 2)
+        return self.merge(ordered.reshape(windows, tokens, -1))
+
+
+class SelfAttention(_MultiHead):
+    """Attention among tokens [B, M, D]. The heads together are `width` wide; D by default."""
+
+    def __init__(
+        self,
+        d_model: int,
+        n_heads: int,
+        kernel: Kernel,
+        *,
+        width: int | None = None,
+        legacy_merge: bool = False,
+    ) -> None:
+        width = width or d_model
+        super().__init__(width, n_heads, kernel, legacy_merge)
+        shared = kernel.keys_are_queries
+        self.project = Linear(d_model, (2 if shared else 3) * width, bias=not shared)
+        self.merge = Linear(width, d_model)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        """Map [B, M, D] to [B, M, D]."""
-        parts = self.project(tokens).unflatten(-1, (3, self.n_heads, -1))
-        heads = self.kernel(*parts.permute(2, 0, 3, 1, 4).flatten(1, 2))  # [G, M, d]
-        return self.merge(heads.unflatten(0, (-1, self.n_heads)).transpose(1, 2).flatten(2))
+        parts = self._split(self.project(tokens))
+        return self._attend(parts[0], parts[-2], parts[-1])
+
+
+class CrossAttention(_MultiHead):
+    """Attention from tokens [B, M, D] to a memory [B, S, D]."""
+
+    def __init__(
+        self, d_model: int, n_heads: int, kernel: Kernel, *, legacy_merge: bool = False
+    ) -> None:
+        super().__init__(d_model, n_heads, kernel, legacy_merge)
+        self.project = Linear(d_model, d_model)
+        self.project_memory = Linear(d_model, 2 * d_model)
+        self.merge = Linear(d_model, d_model)
+
+    def forward(self, tokens: Tensor, memory: Tensor) -> Tensor:
+        [queries] = self._split(self.project(tokens))
+        return self._attend(queries, *self._split(self.project_memory(memory)))
+
+
+class AttentionMap(NamedTuple):
+    scores: Tensor
+    """[B, H, M, S]: q·k / √d, before any mask and softmax."""
+    weights: Tensor
+    """[B, H, M, S]: the share of each value in each output."""
+
+
+@torch.no_grad()
+def attention_maps(model: nn.Module, *inputs: object) -> dict[str, AttentionMap]:
+    """Run `model`, in evaluation mode, and return the map of each attention layer by name."""
+    kernels = {m: name for name, m in model.named_modules() if isinstance(m, Kernel)}
+    for kernel in kernels:
+        if not kernel.has_map:
+            raise ValueError(
+                f"{type(kernel).__name__} forms no attention map; full attention does."
+            )
+    maps = {}
+
+    def record(kernel: Kernel, arguments: tuple[Tensor, Tensor, Tensor]) -> None:
+        queries, keys, _ = arguments
+        # A kernel is linear in its values, so the identity brings out its weights.
+        identity = torch.eye(keys.shape[2], device=keys.device).expand(*keys.shape[:2], -1, -1)
+        with torch.random.fork_rng(devices=[]):  # the real call repeats these draws
+            weights = kernel.forward(queries, keys, identity)
+        scores = queries @ keys.mT * queries.shape[-1] ** -0.5
+        maps[kernels[kernel].removesuffix(".kernel")] = AttentionMap(scores, weights)
+
+    hooks = [kernel.register_forward_pre_hook(record) for kernel in kernels]
+    training = model.training
+    try:
+        model.eval()(*inputs)
+    finally:
+        model.train(training)
+        for hook in hooks:
+            hook.remove()
+    return maps

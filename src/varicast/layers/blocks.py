@@ -31,19 +31,32 @@ class Residual(nn.Module):
         self.dropout = Dropout(dropout)
         self.norm = norm
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        return self.norm(tokens + self.dropout(self.branch(tokens)))
+    def forward(self, tokens: Tensor, *context: Tensor) -> Tensor:
+        return self.norm(tokens + self.dropout(self.branch(tokens, *context)))
 
 
-class EncoderBlock(nn.Module):
-    """Mix information across tokens, then transform each token."""
+class Block(nn.Module):
+    """Mix information across tokens, read a memory if this is a decoder's, transform each token."""
 
-    def __init__(self, mix: nn.Module, transform: nn.Module) -> None:
+    def __init__(self, mix: nn.Module, transform: nn.Module, read: nn.Module | None = None) -> None:
         super().__init__()
         self.mix = mix
+        self.read = read
         self.transform = transform
 
-    def forward(self, tokens: Tensor, keep: int | None = None) -> Tensor:
-        """Map [B, M, D] to the same shape, or to its first `keep` tokens at a lower cost."""
-        mixed = self.mix(tokens)
-        return self.transform(mixed if keep is None else mixed[:, :keep].contiguous())
+    def forward(self, tokens: Tensor, *memory: Tensor, keep: slice | None = None) -> Tensor:
+        """Map [B, M, D] to the same shape, or to the tokens `keep` at a lower cost."""
+        tokens = self.mix(tokens)
+        if self.read is not None:
+            tokens = self.read(tokens, *memory)
+        return self.transform(tokens if keep is None else tokens[:, keep].contiguous())
+
+
+class Stack(nn.ModuleList):
+    """Layers in sequence, of which the last is a `Block`."""
+
+    def forward(self, tokens: Tensor, *memory: Tensor, keep: slice | None = None) -> Tensor:
+        *inner, last = self
+        for layer in inner:
+            tokens = layer(tokens, *memory)
+        return last(tokens, *memory, keep=keep)

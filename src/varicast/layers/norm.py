@@ -1,8 +1,8 @@
-"""Normalisation of windows."""
+"""Normalisation of windows and of tokens."""
 
 from typing import NamedTuple, Self
 
-from torch import Tensor
+from torch import Tensor, nn
 
 
 class InstanceNorm(NamedTuple):
@@ -24,3 +24,10 @@ class InstanceNorm(NamedTuple):
     def undo(self, forecast: Tensor) -> Tensor:
         """Give `forecast` [B, T, N] the level and spread of its window, in their precision."""
         return forecast * self.deviation + self.mean
+
+
+class TokenBatchNorm(nn.BatchNorm1d):
+    """BatchNorm of the last axis, with statistics pooled over all the others."""
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return super().forward(tokens.flatten(0, -2)).view_as(tokens)

@@ -31,8 +31,9 @@ def print_rows(header: Sequence[str], rows: Sequence[Sequence[str]], *, labels: 
 def outcome(record: Record) -> str:
     if record["status"] != "ok":
         return f"FAILED. {record['error']}"
-    test = record["test"]
-    return f"test MSE {test['mse']:.4f}, MAE {test['mae']:.4f} ({record['seconds']:.0f} s)"
+    split = "test" if record["test"] else "val"
+    scores = record[split]
+    return f"{split} MSE {scores['mse']:.4f}, MAE {scores['mae']:.4f} ({record['seconds']:.0f} s)"
 
 
 def print_summary(record: Record) -> None:
@@ -40,7 +41,9 @@ def print_summary(record: Record) -> None:
     names = {"val": (record["model"], "validation"), "test": (record["model"], "test")}
     rows = [
         [*name, f"{scores['mse']:.6f}", f"{scores['mae']:.6f}", f"{scores['windows']:,}"]
-        for split, name in (names | {"naive": ("repeat last value", "test")}).items()
+        for split, name in (
+            names | {"naive": ("repeat last value", "test" if record["test"] else "validation")}
+        ).items()
         if (scores := record[split])
     ]
     print_rows(["forecast", "split", "MSE", "MAE", "windows"], rows, labels=2)

@@ -33,6 +33,8 @@ class BestEpoch(Callback):
                 f"Training stopped: epoch {epoch} ended with a loss of {scores['loss']}."
             )
             trainer.should_stop = True
+        elif epoch <= self._config.hold_off:
+            return
         elif self.scores is None or scores["loss"] <= self.scores["loss"]:
             self.epoch, self.scores, self._waited = epoch, scores, 0
             self._weights = {name: x.clone() for name, x in module.model.state_dict().items()}
@@ -42,7 +44,15 @@ class BestEpoch(Callback):
                 trainer.should_stop = True
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self.scores is not None:
-            module = cast(ForecastModule, pl_module)
+        module = cast(ForecastModule, pl_module)
+        if self.scores is not None and self._config.restore_best:
             module.model.load_state_dict(self._weights)
             module.scores["val"] = self.scores
+            return
+        # The last weights count. They may be newer than the last validation.
+        module.scores.pop("val", None)
+        self.epoch = None
+        if self._config.restore_best and self._config.hold_off:
+            self.notes.append(
+                "Training ended within early_stopping.hold_off: the last weights count."
+            )

@@ -13,8 +13,8 @@ _PANELS = 4
 
 @torch.no_grad()
 def forecast_figure(module: ForecastModule, data: ForecastData, title: str) -> Figure:
-    """Draw the middle test window, in original units, for up to four evenly spaced variates."""
-    origins = data.splits["test"].origins
+    """Draw the middle held-out window, in original units, for up to four evenly spaced variates."""
+    origins = data.splits[data.held_out].origins
     origin = origins[len(origins) // 2]
     batch, _ = data.store.gather(torch.tensor([origin], device=data.store.device))
     standardised = module.to(data.store.device).eval().predict(batch)[0].cpu().numpy()

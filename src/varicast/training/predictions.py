@@ -25,7 +25,7 @@ def save_predictions(settings: Settings, folder: RunFolder) -> None:
     data.trainer = build_trainer(settings)
     module = ForecastModule(load_model(folder.checkpoint), settings, data)
     module.to(data.store.device).eval()
-    shape = (len(data.splits["test"].origins), settings.pred_len, len(data.target_names))
+    shape = (len(data.splits[data.held_out].origins), settings.pred_len, len(data.target_names))
     # Appended to plain files: a memory map would keep its pages resident.
     with ExitStack() as stack:
         files = [stack.enter_context(written_whole(path)) for path in paths]

@@ -53,6 +53,8 @@ def run(settings: Settings, folder: RunFolder) -> Record:
         save_checkpoint(folder.checkpoint, model, data)
         trainer.test(module, data, verbose=False)
         _require_finite(module.scores["test"], "test")
+        if data.held_out != "test":  # that pass was for the naive score alone
+            del module.scores["test"]
 
         title = f"{settings.choices.model} on {settings.choices.dataset}"
         board.add_figure(

@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - itransformer@model
+  - _self_
+
+inverted: false

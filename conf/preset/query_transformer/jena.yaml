@@ -1,0 +1,9 @@
+# @package _global_
+# The same on the first 2,000 real rows. The next 400 are added as a test split.
+defaults:
+  - query_transformer/tutorial
+  - _self_
+
+dataset:
+  columns: ["T (degC)", "p (mbar)", "rh (%)", "wv (m/s)"]
+  split: [1600, 400, 400]

@@ -1,0 +1,41 @@
+"""Operations along the time axis of [B, L, channels]."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from varicast.layers.linear import Linear
+from varicast.layers.norm import TokenBatchNorm
+
+
+class CircularConv(Linear):
+    """A circular convolution of width 3, as one product with each step and its neighbours."""
+
+    def __init__(self, inputs: int, outputs: int, *, padding: int, bias: bool) -> None:
+        super().__init__(3 * inputs, outputs, bias=bias)
+        self.padding = padding
+
+    def forward(self, x: Tensor) -> Tensor:
+        length = x.shape[1]
+        rows = torch.arange(-self.padding, length + self.padding, device=x.device) % length
+        padded = x.index_select(1, rows)
+        return super().forward(torch.cat([padded[:, :-2], padded[:, 1:-1], padded[:, 2:]], -1))
+
+
+class Distil(nn.Sequential):
+    """Informer's step between blocks: L tokens become (L + 1) // 2 + 1."""
+
+    def __init__(self, d_model: int) -> None:
+        # As published, the padding is one more than the width needs.
+        convolution = CircularConv(d_model, d_model, padding=2, bias=True)
+        super().__init__(convolution, TokenBatchNorm(d_model), nn.ELU())
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        image = super().forward(tokens)[:, :, None].permute(0, 3, 1, 2)  # channels last: no copy
+        return F.max_pool2d(image, (3, 1), (2, 1), (1, 0))[..., 0].mT
+
+
+def moving_average(x: Tensor, width: int) -> Tensor:
+    """The centred mean of an odd `width` of steps, with the edge values repeated."""
+    padded = F.pad(x.mT, (width // 2, width // 2), mode="replicate")
+    return padded.unfold(-1, width, 1).mean(-1).mT

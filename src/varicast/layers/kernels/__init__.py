@@ -1,0 +1,1 @@
+"""The five attentions, each behind the interface of `Kernel`."""

@@ -1,0 +1,35 @@
+"""The parts of a Transformer at one size, so that models differ only in how they join them."""
+
+from dataclasses import dataclass
+
+from torch import nn
+
+from varicast.layers.attention import CrossAttention, Kernel, SelfAttention
+from varicast.layers.blocks import Activation, Block, FeedForward, Residual
+
+
+@dataclass(frozen=True)
+class Parts:
+    d_model: int
+    n_heads: int
+    d_ff: int
+    dropout: float
+    activation: Activation
+    legacy_merge: bool = False
+
+    def residual(self, branch: nn.Module) -> Residual:
+        return Residual(branch, nn.LayerNorm(self.d_model), self.dropout)
+
+    def attention(self, kernel: Kernel) -> Residual:
+        layer = SelfAttention(self.d_model, self.n_heads, kernel, legacy_merge=self.legacy_merge)
+        return self.residual(layer)
+
+    def feed_forward(self) -> Residual:
+        return self.residual(FeedForward(self.d_model, self.d_ff, self.dropout, self.activation))
+
+    def encoder_block(self, kernel: Kernel) -> Block:
+        return Block(self.attention(kernel), self.feed_forward())
+
+    def decoder_block(self, own: Kernel, cross: Kernel) -> Block:
+        read = CrossAttention(self.d_model, self.n_heads, cross, legacy_merge=self.legacy_merge)
+        return Block(self.attention(own), self.feed_forward(), self.residual(read))

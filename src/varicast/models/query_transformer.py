@@ -1,0 +1,63 @@
+"""An encoder-decoder whose decoder is fed learned queries."""
+
+import copy
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from varicast.batch import Batch, DataShape
+from varicast.layers.attention import CrossAttention, SelfAttention
+from varicast.layers.blocks import Activation, Block, Stack
+from varicast.layers.embedding import sinusoids
+from varicast.layers.kernels.exact import FullAttention
+from varicast.layers.linear import Linear
+from varicast.layers.parts import Parts
+from varicast.models.options import Rate
+
+
+def _stock_stack(block: Block, depth: int, d_model: int) -> Stack:
+    """Start as torch's own Transformer does: Xavier projections, and every layer a copy."""
+    bound = (6 / (4 * d_model)) ** 0.5  # that of one map from D to 3D
+    for layer in block.modules():
+        if isinstance(layer, SelfAttention | CrossAttention):
+            for name, weight in layer.named_parameters():
+                if name.endswith("bias"):
+                    nn.init.zeros_(weight)
+                elif name.startswith("project"):
+                    nn.init.uniform_(weight, -bound, bound)
+    return Stack(copy.deepcopy(block) for _ in range(depth))
+
+
+class QueryTransformer(nn.Module):
+    """One learned query per forecast step reads the encoded look-back. Only targets come out."""
+
+    positions: Tensor
+
+    def __init__(
+        self,
+        shape: DataShape,
+        *,
+        d_model: PositiveInt,
+        n_heads: PositiveInt,
+        e_layers: PositiveInt,
+        d_layers: PositiveInt,
+        d_ff: PositiveInt,
+        dropout: Rate,
+        activation: Activation,
+    ) -> None:
+        super().__init__()
+        parts = Parts(d_model, n_heads, d_ff, dropout, activation)
+        self.embed = Linear(shape.variates, d_model)
+        self.register_buffer("positions", sinusoids(shape.seq_len, d_model), persistent=False)
+        self.encoder = _stock_stack(parts.encoder_block(FullAttention(dropout)), e_layers, d_model)
+        self.queries = nn.Parameter(torch.randn(shape.pred_len, d_model))
+        block = parts.decoder_block(FullAttention(dropout), FullAttention(dropout))
+        self.decoder = _stock_stack(block, d_layers, d_model)
+        self.head = Linear(d_model, len(shape.targets) if shape.targets else shape.variates)
+
+    def forward(self, batch: Batch) -> Tensor:
+        tokens = self.embed(batch.past)
+        memory = self.encoder(tokens + self.positions.to(tokens.dtype))  # [B, L, D]
+        queries = self.queries.to(tokens.dtype).repeat(len(memory), 1, 1)  # [B, T, D]
+        return self.head(self.decoder(queries, memory))

@@ -1,0 +1,103 @@
+"""What holds for any model. A new file in conf/model is picked up by itself."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import COMPOSER, TINY, make_model, random_batch, settings
+from torch.testing import assert_close
+
+import varicast
+from varicast.batch import DataShape
+from varicast.data.module import ForecastData
+from varicast.training.checkpoint import load_model
+
+ATTENTIONS = ("flash", "probsparse", "lsh", "flow")
+MODELS = [
+    *(f"model={name}" for name in COMPOSER.options("model")),
+    *(f"inverted={form} attention={kind}" for form in ("true", "false") for kind in ATTENTIONS),
+    "inverted=false attention=probsparse model.head_merge=legacy model.use_norm=true",
+    "inverted=false model.embed=fixed",
+    "inverted=false model.embed=learned dataset.calendar=min",
+    "ablation=replace_temporal_attn",
+    "ablation=replace_variate_ffn",
+    "ablation=replace_both_ffn",
+    "ablation=wo_variate_attn",
+    "ablation=wo_temporal_ffn",
+    *(f"model=jtft ablation={name}" for name in ("tdr", "fdr", "jtfr")),
+    "model=jtft model.trend=true",
+]
+SHAPE = DataShape(variates=3, seq_len=24, pred_len=12, calendar=("a", "b", "c", "d"), period=6)
+
+
+@pytest.fixture(params=MODELS)
+def overrides(request):
+    return request.param.split()
+
+
+def test_windows_do_not_see_each_other(overrides, frame_r):
+    rng = np.random.default_rng(0)
+    frame_r[["a", "b", "c"]] += rng.normal(0, 20, (200, 3))
+    other = frame_r.copy()
+    other.loc[160:, ["a", "b", "c"]] = rng.normal(0, 20, (40, 3))
+    forecasts = []
+    for frame, batch_size in ((frame_r, 1), (frame_r, 29), (other, 29)):
+        frame.to_csv("r.csv", index=False)
+        file = [
+            "dataset=csv",
+            "dataset.path=r.csv",
+            "dataset.calendar=h",
+            "seq_len=24",
+            "pred_len=12",
+        ]
+        data = ForecastData(settings(*file, *overrides, f"batch_size={batch_size}"))
+        batch, _ = next(iter(data.test_dataloader()))
+        forecasts.append(make_model(data.shape, *overrides)(batch)[0])
+    assert_close(forecasts[1:], [forecasts[0]] * 2, atol=1e-5, rtol=0)
+
+
+def test_a_saved_model_gives_the_same_forecasts(overrides):
+    run = [
+        *overrides,
+        *TINY,
+        "trainer.max_epochs=1",
+        "trainer.limit_train_batches=2",
+        "features=MS",
+    ]
+    record = varicast.train([*run, "save_predictions=true"])  # made from the checkpoint
+    folder = Path(record["folder"])
+    error = np.load(folder / "pred.npy") - np.load(folder / "true.npy")
+    assert error.shape == (73, 8, 1)
+    assert np.square(error).mean() == pytest.approx(record["test"]["mse"], rel=1e-5)
+    assert sum(p.numel() for p in load_model(folder / "best.ckpt").parameters()) == record["params"]
+
+
+@pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_no_tensor_is_made_on_the_wrong_device(overrides, device):
+    model, batch = make_model(SHAPE, *overrides).to(device), random_batch(SHAPE, device=device)
+    for training in (False, True):
+        forecast = model.train(training)(batch)
+        assert (forecast.shape, forecast.device.type) == ((4, 12, 3), device)
+        if forecast.requires_grad:
+            forecast.sum().backward()
+            assert all(weight.grad is not None for weight in model.parameters())
+
+
+def test_fits_one_small_batch(overrides):
+    model = make_model(SHAPE, *overrides).train()
+    batch, truth = (
+        random_batch(SHAPE, windows=2),
+        torch.randn(2, 1, 3) + torch.linspace(-1, 1, 12)[:, None],
+    )
+    if not list(model.parameters()):
+        pytest.skip("nothing to fit")
+    optimizer = torch.optim.Adam(model.parameters(), 3e-3, fused=True)
+    for _ in range(300):
+        loss = (model(batch) - truth).square().mean()
+        if loss < 0.1 * truth.var():
+            return
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+    pytest.fail(f"the loss stayed at {loss}")
