@@ -1,7 +1,9 @@
 """What the benchmarks share: fresh processes, a step clock and tables."""
 
 import multiprocessing
+import os
 import statistics
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
@@ -9,10 +11,14 @@ from itertools import pairwise
 import torch
 from pytorch_lightning import Callback
 
+import varicast
+
 
 def in_fresh_process(function, *args):
     """Call `function` alone, so that one contender's allocator and caches cannot help another."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    context = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
+    context.set_forkserver_preload(["varicast.sweeps.execute", "neuralforecast"])
+    with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *args).result()
 
 
@@ -33,6 +39,28 @@ class StepClock(Callback):
     @classmethod
     def milliseconds(cls):
         return 1e3 * statistics.median(b - a for a, b in pairwise(cls.starts[cls.WARM_UP :]))
+
+
+def timed_steps(steps, *overrides):
+    """Train on generated data; returns the milliseconds per step and the peak megabytes."""
+    with tempfile.TemporaryDirectory() as folder:
+        record = varicast.train(
+            [
+                "dataset=synthetic",
+                "dataset.calendar=null",
+                f"trainer.max_steps={steps}",
+                "trainer.enable_progress_bar=false",
+                "trainer.callbacks=[{_target_:benchmarks.harness.StepClock}]",
+                f"output_dir='{folder}'",
+                *overrides,
+            ]
+        )
+    return StepClock.milliseconds(), record["peak_memory_mb"]
+
+
+def with_rows(train_rows):
+    """A long training split, and one window in each of the others at horizon 96."""
+    return f"dataset.rows={train_rows + 192}", f"dataset.split=[{train_rows},96,96]"
 
 
 def spread(values, digits=1):

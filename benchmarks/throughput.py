@@ -15,8 +15,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-import varicast
-from benchmarks.harness import StepClock, in_fresh_process, print_machine, print_row, spread
+from benchmarks.harness import (
+    StepClock,
+    in_fresh_process,
+    print_machine,
+    print_row,
+    spread,
+    timed_steps,
+    with_rows,
+)
 
 
 class Shape(NamedTuple):
@@ -29,33 +36,24 @@ class Shape(NamedTuple):
 
 
 SHAPES = {
-    "ETTh1": Shape(8640, 7, 256, 2, 32, steps=250),
-    "Weather": Shape(36887, 21, 512, 3, 32, steps=50),
-    "ECL": Shape(18412, 321, 512, 3, 16, steps=9),
+    "ETTh1": Shape(8640, 7, 256, 2, 32, steps=200),
+    "Weather": Shape(36887, 21, 512, 3, 32, steps=30),
+    "ECL": Shape(18412, 321, 512, 3, 16, steps=8),
 }
 
 
 def ours(shape, precision):
-    with tempfile.TemporaryDirectory() as folder:
-        varicast.train(
-            [
-                "dataset=synthetic",
-                f"dataset.rows={shape.train_rows + 192}",
-                f"dataset.split=[{shape.train_rows},96,96]",
-                f"dataset.variates={shape.variates}",
-                "dataset.calendar=null",
-                f"model.d_model={shape.d_model}",
-                f"model.d_ff={shape.d_model}",
-                f"model.e_layers={shape.e_layers}",
-                f"batch_size={shape.batch_size}",
-                f"precision={precision}",
-                f"trainer.max_steps={shape.steps}",
-                "trainer.enable_progress_bar=false",
-                "trainer.callbacks=[{_target_:benchmarks.harness.StepClock}]",
-                f"output_dir='{folder}'",
-            ]
-        )
-    return StepClock.milliseconds()
+    milliseconds, _ = timed_steps(
+        shape.steps,
+        *with_rows(shape.train_rows),
+        f"dataset.variates={shape.variates}",
+        f"model.d_model={shape.d_model}",
+        f"model.d_ff={shape.d_model}",
+        f"model.e_layers={shape.e_layers}",
+        f"batch_size={shape.batch_size}",
+        f"precision={precision}",
+    )
+    return milliseconds
 
 
 def peer(shape, precision):

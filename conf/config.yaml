@@ -46,6 +46,8 @@ trainer:
   enable_progress_bar: true
 
 save_predictions: false
+jobs: auto
+dry_run: false
 
 name: default
 output_dir: multirun_outputs/${name}

@@ -1,10 +1,18 @@
+import os
+import subprocess
+import sys
+import time
 from pathlib import Path
 
+import psutil
 import torch
+from pytorch_lightning import Callback
 from torch import nn
 
 from varicast.batch import Batch, DataShape
 from varicast.config.composer import Composer
+from varicast.runs.folder import RunFolder
+from varicast.runs.identity import Identity
 from varicast.training.build import build_model
 
 ROOT = Path(__file__).parents[1]
@@ -87,3 +95,79 @@ class Scripted(Zero):
 class OneStepOnly(Zero):
     def forward(self, batch):
         return batch.past[:, -1:]
+
+
+class Faulty(Zero):
+    """Scores an MSE of 0.2 + seed / 10 on flat data, unless a file `fault-SEED` says to fail."""
+
+    def __init__(self, shape):
+        super().__init__(shape)
+        self.seed = torch.initial_seed()
+
+    def forward(self, batch):
+        if (fault := Path(f"fault-{self.seed}")).exists():
+            if fault.read_text() == "kill":
+                psutil.Process().kill()
+            if fault.read_text() == "kill supervisor":
+                fault.unlink()
+                psutil.Process().parent().kill()
+                time.sleep(60)
+            raise RuntimeError("made to fail")
+        return super().forward(batch) + (0.2 + self.seed / 10) ** 0.5
+
+
+class Pause(Callback):
+    """Waits in the middle of an epoch for as long as a file `pause-SEED-EPOCH` exists.
+
+    A file that says "interrupt" acts as Ctrl-C instead.
+    """
+
+    def on_train_batch_end(self, trainer, module, *_):
+        flag = Path(f"pause-{module.settings.seed}-{trainer.current_epoch}")
+        while flag.exists():
+            if flag.read_text() == "interrupt":
+                flag.unlink()
+                raise KeyboardInterrupt
+            Path(f"at-{flag}").touch()
+            time.sleep(0.05)
+
+
+PAUSABLE = "trainer.callbacks=[{_target_:helpers.Pause}]"
+
+
+def start(*argv, **options):
+    """Start `train.py` as a user would, with this folder's models in reach."""
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    return psutil.Popen(
+        [sys.executable, ROOT / "train.py", *argv], env=environment, **pipes, **options
+    )
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+
+
+def snapshot(folder):
+    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in Path(folder).iterdir()}
+
+
+ODD_NAME = "=a_b&c%d$e#f{g}~h^i\\j|<script>alert(1)</script> é温度"
+
+
+def write_run(overrides, test, val=0.5, code="", name=None):
+    """Record a run in `out` without training it. `test=None` makes it a failed one."""
+    config = settings(*overrides.split())
+    if name:
+        choices = config.choices.model_copy(update={"dataset": name, "model": name})
+        config = config.model_copy(update={"choices": choices})
+    identity = Identity.of(config, None, True, code)
+    folder = RunFolder(Path("out", f"run-{identity.id}"))
+    folder.path.mkdir(parents=True)
+    if test is None:
+        return folder.write(config, identity, "failed", error="made to fail")
+    scores = {"val": {"mse": val, "mae": val}, "test": {"mse": test, "mae": 2 * test}}
+    return folder.write(config, identity, "ok", **scores)

@@ -67,7 +67,7 @@ def test_borders_use_exact_arithmetic():
 )
 def test_real_benchmarks(real_file, name, shape, last_time):
     real_file(settings(f"dataset={name}").dataset.path)
-    series, _, notes = read(f"dataset={name}")
+    series, _, notes, _ = read(f"dataset={name}")
     assert series.values.shape == shape
     assert not notes  # the checksum is the published one
     if last_time:
@@ -87,7 +87,9 @@ def test_scaler_sees_training_rows_only(real_file):
     [("ecl", "electricity", (55, 321)), ("traffic", "traffic", (25, 862))],
 )
 def test_wide_samples(real_file, name, file, shape):
-    series, _, notes = read(f"dataset={name}", f"dataset.path='{real_file(f'formats/{file}.csv')}'")
+    series, _, notes, _ = read(
+        f"dataset={name}", f"dataset.path='{real_file(f'formats/{file}.csv')}'"
+    )
     assert (series.values.shape, series.columns[-1]) == (shape, "OT")
     assert "not the published file" in notes[0]
 

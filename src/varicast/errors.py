@@ -17,3 +17,9 @@ def suggest(given: object, known: Iterable[str], *, most: int = 30) -> str:
     if not names:
         return "There are none to choose from."
     return f"Choose from: {', '.join(names[:most])}{', ...' if len(names) > most else '.'}"
+
+
+def describe(error: BaseException) -> str:
+    """Any error as one line."""
+    kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
+    return kind + " ".join(str(error).split())

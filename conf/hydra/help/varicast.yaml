@@ -12,6 +12,7 @@ template: |
     python train.py -m dataset=etth1,weather pred_len=96,192 seed=1,2,3
 
     -m, --multirun       sweep over every combination of the comma-separated values
+    --dry-run            check everything, print the plan and stop
     --config-dir DIR     add your own dataset/, model/ and preset/ files
     --cfg job --resolve  print the config and stop
     --hydra-help         Hydra's other flags

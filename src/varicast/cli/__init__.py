@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from varicast.cli import data, train
+from varicast.cli import data, report, train
 from varicast.errors import UserError
 
 
@@ -16,6 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("train", help="train and score one run, or a sweep with -m")
+    report.add_parser(commands)
     data.add_parser(commands)
     try:
         if argv[:1] == ["train"]:  # its flags are Hydra's
@@ -26,5 +27,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
+        print("Interrupted. The same command goes on from here.", file=sys.stderr)
         return 130

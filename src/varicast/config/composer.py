@@ -8,7 +8,7 @@ for a user's slip. So this module drives Hydra's loader, sweeper and launchers i
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
@@ -43,6 +43,8 @@ HYDRA_VERSION = "1.3"
 class Job:
     overrides: tuple[str, ...]
     settings: Settings
+    swept: tuple[str, ...] = ()
+    """Those of the overrides whose keys the sweep varies."""
 
 
 class Composer:
@@ -56,6 +58,7 @@ class Composer:
             folder = _check_config_dir(Path(config_dir).expanduser().resolve())
             search_path.prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
         self._loader = ConfigLoaderImpl(search_path)
+        self._datasets: dict[str, DictConfig] = {}
 
     def options(self, group: str) -> list[str]:
         return self._loader.get_group_options(group)
@@ -75,11 +78,25 @@ class Composer:
         for key, complaint in composed[0][1].items():
             if all(key in complaints for _, complaints in composed):
                 raise complaint
-        return [job for job, _ in composed]
+        keys = {item.key_or_group for item in parsed if item.is_sweep_override()}
+        return [
+            replace(job, swept=tuple(item for item in job.overrides if _key(item) in keys))
+            for job, _ in composed
+        ]
 
-    def launch(self, jobs: Sequence[Job], task: Callable[[DictConfig], Any]) -> Sequence[JobReturn]:
-        """Run `task` once per job, through the launcher that `hydra/launcher` names."""
-        config = self._compose(jobs[0].overrides)
+    def launcher(self, job: Job) -> tuple[str, int | None]:
+        """The launcher that the command names, and its number of parallel jobs if it sets one."""
+        if not any(map(_is_hydra, job.overrides)):
+            return "basic", None
+        hydra = self._compose(job.overrides).hydra
+        n_jobs = OmegaConf.select(hydra, "launcher.n_jobs", default=-1)
+        return hydra.runtime.choices["hydra/launcher"], n_jobs if n_jobs > 0 else None
+
+    def launch(
+        self, jobs: Sequence[Job], task: Callable[[DictConfig], Any], options: Sequence[str]
+    ) -> Sequence[JobReturn]:
+        """Run `task` once per job through a Hydra launcher. `options` are overrides for Hydra."""
+        config = self._compose([*jobs[0].overrides, *options])
         config.hydra.mode = RunMode.MULTIRUN
         launcher = Plugins.instance().instantiate_launcher(
             HydraContext(self._loader, Callbacks(config)), task, config
@@ -87,12 +104,22 @@ class Composer:
         own = [[item for item in job.overrides if not _is_hydra(item)] for job in jobs]
         return launcher.launch(own, initial_job_idx=0)
 
+    def _dataset_unchanged(self, name: str, dataset: dict[str, Any]) -> bool:
+        if dataset.get("source") != "benchmark":
+            return False
+        if name not in self._datasets:
+            self._datasets[name] = self._compose([f"dataset={name}", "preset=none"]).dataset
+        keys = ("columns", "split", "split_rule", "checksum", "zero_for")
+        return all(self._datasets[name].get(key) == dataset.get(key) for key in keys)
+
     def _compose(self, overrides: Sequence[str]) -> DictConfig:
         with _as_user_errors():
             try:
                 return self._loader.load_configuration(CONFIG_NAME, list(overrides), RunMode.RUN)
             except MissingConfigException as error:
                 group, _, option = str(error.missing_cfg_file).rpartition("/")
+                if option in ("submitit_slurm", "submitit_local"):
+                    raise UserError(f'{option} needs an extra: pip install ".[slurm]"') from None
                 known = self.options(group)
                 raise UserError(f"Unknown {group} {option}. {suggest(option, known)}") from None
             except HydraException as error:
@@ -134,6 +161,9 @@ class Composer:
             "model": chosen.get("model"),
             "dataset": chosen.get("dataset"),
             "preset": None if preset == "none" else preset,
+            "dataset_unchanged": self._dataset_unchanged(
+                chosen.get("dataset"), values.get("dataset", {})
+            ),
         }
         idle = settle_options(values, chosen.get("model"))
         complaints = {

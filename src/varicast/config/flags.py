@@ -15,11 +15,13 @@ def parse(argv: list[str]) -> Namespace:
     parser = get_args_parser()
     parser.prog = "varicast train"
     parser.usage = "%(prog)s [-m] [KEY=VALUE ...]"
+    parser.add_argument("--dry-run", action="store_true")
     args, unknown = parser.parse_known_intermixed_args(argv)
     if unknown:
         raise UserError(f"Unknown flag {unknown[0]}. Settings are written key=value; see --help.")
     if args.config_path or args.config_name or args.experimental_rerun:
         raise UserError("The main config cannot be replaced. Add to it with --config-dir DIR.")
+    args.overrides += ["dry_run=true"] * args.dry_run
     return args
 
 

@@ -104,6 +104,8 @@ class Choices(Section):
     model: str
     dataset: str
     preset: str | None
+    dataset_unchanged: bool
+    """Whether the columns and the split are those of the dataset's own file."""
 
 
 class Settings(Section):
@@ -122,6 +124,8 @@ class Settings(Section):
     optimizer: OptimizerConfig
     early_stopping: EarlyStoppingConfig
     save_predictions: bool
+    jobs: Literal["auto"] | Annotated[int, Field(ge=0)]
+    dry_run: bool
     name: str
     output_dir: str
     data_dir: str | None
@@ -130,6 +134,10 @@ class Settings(Section):
     """Checked against the model's constructor, once torch is loaded."""
     trainer: dict[str, Any]
     """Checked against Lightning's Trainer, likewise."""
+
+    @property
+    def output_folder(self) -> Path:
+        return Path(self.output_dir).expanduser()
 
     @property
     def data_folder(self) -> Path:

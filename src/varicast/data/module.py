@@ -26,7 +26,7 @@ class ForecastData(LightningDataModule):
         super().__init__()
         self.settings = settings
         dataset = settings.dataset
-        series, self.checksum, _ = load(dataset, settings.data_folder)
+        series, self.checksum, *_ = load(dataset, settings.data_folder)
         if dataset.columns is not None:
             series = series.select(dataset.columns, "dataset.columns")
         target = dataset.target or series.columns[-1:]
@@ -96,22 +96,31 @@ class ForecastData(LightningDataModule):
     def train_dataloader(self) -> WindowLoader:
         origins = self._origins("train")
         size = min(self.settings.batch_size, len(origins))
+        rank, ranks = self._share
+        # Every process must have a part of each batch, and an equal one.
+        size -= size % ranks
+        whole = size if self.settings.drop_last else ranks
 
         def shuffled() -> NDArray[np.int64]:
             epoch = self.trainer.current_epoch if self.trainer else 0
             order = np.random.default_rng([self.settings.seed, epoch]).permutation(origins)
-            return order[: len(order) // size * size] if self.settings.drop_last else order
+            return order[: len(order) // whole * whole]
 
-        return WindowLoader(self.store, shuffled, size)
+        return WindowLoader(self.store, shuffled, size, rank, ranks)
 
     def val_dataloader(self) -> WindowLoader:
-        return self.in_order("val")
+        return self.in_order("val", *self._share)
 
     def test_dataloader(self) -> WindowLoader:
-        return self.in_order(self.held_out)
+        return self.in_order(self.held_out, *self._share)
 
-    def in_order(self, split: str) -> WindowLoader:
-        return WindowLoader(self.store, lambda: self._origins(split), self.settings.batch_size)
+    def in_order(self, split: str, rank: int = 0, ranks: int = 1) -> WindowLoader:
+        size = self.settings.batch_size
+        return WindowLoader(self.store, lambda: self._origins(split), size, rank, ranks)
+
+    @property
+    def _share(self) -> tuple[int, int]:
+        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
 
     def _origins(self, split: str) -> NDArray[np.int64]:
         origins = self.splits[split].origins

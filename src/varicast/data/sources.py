@@ -29,6 +29,7 @@ class Loaded(NamedTuple):
     """The file's SHA-256. Generated data has none: its config decides it."""
     notes: tuple[str, ...] = ()
     """What a user should know of how the file was understood."""
+    published: bool = False
 
 
 def load(dataset: DatasetConfig, data_dir: Path) -> Loaded:
@@ -90,6 +91,6 @@ def _read(dataset: BenchmarkConfig | TableConfig, path: Path, checksum: str) -> 
         checksum if algorithm == "sha256" else hashlib.new(algorithm, path.read_bytes()).hexdigest()
     )
     if found == published:
-        return Loaded(series, checksum)
+        return Loaded(series, checksum, published=True)
     note = f"{path} is not the published file, so its scores may differ from published ones."
     return Loaded(series, checksum, (note,))

@@ -52,11 +52,21 @@ class WindowStore:
 
 
 class WindowLoader:
-    """Batches of the windows that `order` lists. It is asked anew for every pass."""
+    """Batches of the windows that `order` lists. It is asked anew for every pass.
+
+    Of several processes, each gets its part of every batch. Nothing is repeated to even the
+    parts out, so the last of them may be empty.
+    """
 
     def __init__(
-        self, store: WindowStore, order: Callable[[], NDArray[np.int64]], batch_size: int
+        self,
+        store: WindowStore,
+        order: Callable[[], NDArray[np.int64]],
+        batch_size: int,
+        rank: int,
+        ranks: int,
     ) -> None:
+        self._part = slice(rank, None, ranks)
         self._store = store
         self._order = order
         self._batch_size = batch_size
@@ -68,4 +78,4 @@ class WindowLoader:
     def __iter__(self) -> Iterator[tuple[Batch, Tensor]]:
         origins = torch.from_numpy(self._order()).to(self._store.device)
         for start in range(0, len(origins), self._batch_size):
-            yield self._store.gather(origins[start : start + self._batch_size])
+            yield self._store.gather(origins[start : start + self._batch_size][self._part])

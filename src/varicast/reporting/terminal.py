@@ -2,30 +2,46 @@
 
 from collections.abc import Sequence
 
+import rich.table
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.text import Text
 
+from varicast.reporting.results import Cell, Results, Table
 from varicast.runs.folder import Record
 
 
-def console() -> Console:
+def console(*, quiet: bool = False) -> Console:
     # Names come from users, so nothing in them may be read as markup.
-    return Console(markup=False, highlight=False, emoji=False)
+    return Console(markup=False, highlight=False, emoji=False, quiet=quiet)
 
 
 def say(line: str) -> None:
     console().print(line, soft_wrap=True)
 
 
+def _drawn(table: Table) -> rich.table.Table:
+    drawing = rich.table.Table(
+        box=box.HORIZONTALS, pad_edge=False, show_edge=False, padding=(0, 1, 0, 0)
+    )
+    before = ""
+    for index, (group, title) in enumerate(table.header):
+        heading = f"{group}\n{title}" if group != before else title
+        drawing.add_column(
+            heading, justify="left" if index < table.labels else "right", overflow="fold"
+        )
+        before = group
+    for section in table.sections:
+        for row in section:
+            drawing.add_row(*(Text(cell.text, "bold" if cell.bold else "") for cell in row))
+        drawing.add_section()
+    return drawing
+
+
 def print_rows(header: Sequence[str], rows: Sequence[Sequence[str]], *, labels: int) -> None:
     """Print a table whose first `labels` columns are text and whose others are numbers."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for index, title in enumerate(header):
-        table.add_column(title, justify="left" if index < labels else "right", overflow="fold")
-    for row in rows:
-        table.add_row(*row)
-    console().print(table)
+    cells = [[Cell(text) for text in row] for row in rows]
+    console().print("", _drawn(Table("", [("", title) for title in header], labels, [cells])), "")
 
 
 def outcome(record: Record) -> str:
@@ -59,14 +75,20 @@ def print_summary(record: Record) -> None:
     say(f"Run folder: {record['folder']}")
 
 
-def print_table(records: Sequence[Record]) -> None:
-    keys = ("model", "dataset", "pred_len", "seed")
-    rows = [
-        [str(record[key]) for key in keys]
-        + [
-            f"{record[split][name]:.3f}" if record["status"] == "ok" else "failed"
-            for split, name in (("test", "mse"), ("test", "mae"), ("naive", "mse"))
-        ]
-        for record in records
-    ]
-    print_rows([*keys, "MSE", "MAE", "naive MSE"], rows, labels=2)
+def print_sweep(records: Sequence[Record], unfinished: int = 0) -> None:
+    """The results tables, with as many models side by side as the terminal takes."""
+    screen, results = console(), Results(records)
+    for count in range(len(results.variants), 0, -1):
+        drawn = [(table, _drawn(table)) for table in results.tables(count)]
+        unbounded = screen.options.update_width(10_000)
+        widths = [screen.measure(d, options=unbounded).maximum for t, d in drawn if t.header[-1][0]]
+        if max(widths) <= screen.width:
+            break
+    for table, drawing in drawn:
+        say(f"\n{table.title}")
+        screen.print(drawing)
+        for note in table.notes:
+            say(note)
+    failed = sum(record["status"] != "ok" for record in records)
+    left = f", {unfinished} not finished" if unfinished else ""
+    say(f"\n{len(records) - failed} finished, {failed} failed{left}.")

@@ -50,9 +50,13 @@ def _parse(file: Path, module: str) -> tuple[str, list[str]]:
     imports: list[str] = []
     for node in ast.walk(tree):
         imports += _imported(node, parent)
-        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            node.value.value = ""
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = [line for line in body if not _is_docstring(line)]
     return ast.unparse(tree), imports
+
+
+def _is_docstring(line: ast.AST) -> bool:
+    return isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant)
 
 
 def _imported(node: ast.AST, parent: str) -> Iterator[str]:

@@ -1,13 +1,19 @@
 """A run's folder and its `result.json`."""
 
 import json
+import zipfile
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
+from filelock import BaseFileLock, FileLock
+
+from varicast.config.options import ROOT_OPTIONS
 from varicast.config.schema import Settings
+from varicast.errors import UserError
 from varicast.runs.files import write_text
-from varicast.runs.identity import deciding_config
+from varicast.runs.identity import Identity, deciding_config
 
 FORMAT = 1
 
@@ -37,6 +43,18 @@ class RunFolder:
         return self.path / "best.ckpt"
 
     @property
+    def last_epoch(self) -> Path:
+        return self.path / "last.ckpt"
+
+    @property
+    def progress(self) -> Path:
+        return self.path / ".progress"
+
+    @property
+    def predictions(self) -> tuple[Path, Path]:
+        return self.path / "pred.npy", self.path / "true.npy"
+
+    @property
     def plot(self) -> Path:
         return self.path / "forecast.png"
 
@@ -55,21 +73,53 @@ class RunFolder:
         except (OSError, ValueError, TypeError):
             return None
 
-    def write(self, settings: Settings, status: str, **facts: Any) -> Record:
+    def finished(self, *, need_weights: bool = False) -> Record | None:
+        """The record of a run that succeeded. Its checkpoint may be deleted, but not damaged."""
+        record = self.read()
+        if record is None or record.get("status") != "ok":
+            return None
+        deleted = not need_weights and not self.checkpoint.exists()
+        return record if deleted or zipfile.is_zipfile(self.checkpoint) else None
+
+    def lock(self) -> BaseFileLock:
+        """Held while the run is worked on. The system frees it when its holder dies."""
+        return FileLock(self.path.parent / ".locks" / self.id)
+
+    def write(self, settings: Settings, identity: Identity, status: str, **facts: Any) -> Record:
         record = {
             "format": FORMAT,
             "status": status,
             "id": self.id,
             "model": settings.choices.model,
             "dataset": settings.choices.dataset,
-            **{key: settings.model.get(key) for key in ("attention", "inverted", "ablation")},
+            **{key: settings.model.get(key) for key in ROOT_OPTIONS},
             "seq_len": settings.seq_len,
             "pred_len": settings.pred_len,
             "features": settings.features,
             "seed": settings.seed,
             "preset": settings.choices.preset,
             **facts,
+            "data": {
+                "file": getattr(settings.dataset, "path", None),
+                "checksum": identity.data_checksum,
+                "as_published": identity.as_published,
+            },
+            "code": identity.code_checksum,
+            "finished": datetime.now(UTC).isoformat(timespec="milliseconds"),
             "config": deciding_config(settings),
         }
         write_text(self.result, json.dumps(record, indent=1, allow_nan=False) + "\n")
         return record | {"folder": str(self.path)}
+
+
+def read_records(folder: Path) -> list[Record]:
+    """The records of all runs in `folder` and below. Other programs' files are passed over."""
+    found = (RunFolder(path.parent).read() for path in sorted(folder.rglob("result.json")))
+    records = [
+        record for record in found if record and {"format", "config", "code"} <= record.keys()
+    ]
+    if not records:
+        raise UserError(f"There are no runs in {folder}.")
+    if newer := [record for record in records if record["format"] > FORMAT]:
+        raise UserError(f"{newer[0]['folder']} is from a newer varicast. Upgrade to read it.")
+    return records

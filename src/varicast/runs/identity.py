@@ -4,14 +4,17 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 from varicast.config.schema import Settings
 
 # Where things lie and what is shown cannot change a score. A file counts by its checksum.
 _INERT: dict[str, Any] = {
-    **dict.fromkeys(("name", "output_dir", "data_dir", "save_predictions"), True),
-    "choices": {"preset"},
+    **dict.fromkeys(
+        ("name", "output_dir", "data_dir", "save_predictions", "jobs", "dry_run"), True
+    ),
+    "choices": {"preset", "dataset_unchanged"},
     "dataset": {"path", "url", "checksum", "archive_checksum", "horizons"},
     "trainer": {"enable_progress_bar", "enable_model_summary", "log_every_n_steps", "logger"},
 }
@@ -24,9 +27,20 @@ def deciding_config(settings: Settings) -> dict[str, Any]:
     return settings.model_dump(mode="json", exclude=_INERT)
 
 
-def run_id(settings: Settings, data_checksum: str | None, code_checksum: str) -> str:
-    text = json.dumps([deciding_config(settings), data_checksum, code_checksum], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:10]
+@dataclass(frozen=True)
+class Identity:
+    id: str
+    """A hash of all that decides the result."""
+    data_checksum: str | None
+    as_published: bool
+    """Whether the file, its columns and its split are those of the papers."""
+    code_checksum: str
+
+    @classmethod
+    def of(cls, settings: Settings, data: str | None, published_file: bool, code: str) -> Self:
+        text = json.dumps([deciding_config(settings), data, code], sort_keys=True)
+        as_published = published_file and settings.choices.dataset_unchanged
+        return cls(hashlib.sha256(text.encode()).hexdigest()[:10], data, as_published, code)
 
 
 def run_label(settings: Settings, overrides: Sequence[str]) -> str:
@@ -39,7 +53,7 @@ def run_label(settings: Settings, overrides: Sequence[str]) -> str:
             _INERT.get(section) not in (None, True) and leaf in _INERT[section]
         )
         if not inert and not _UNNAMED.match(key):
-            extras.append(f"{leaf}={value}")
+            extras.append(f"{leaf}={value.lower() if value in ('True', 'False') else value}")
     parts = [
         f"{settings.choices.model}_{settings.choices.dataset}"[:40],
         f"L{settings.seq_len}_T{settings.pred_len}",

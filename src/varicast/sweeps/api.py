@@ -15,8 +15,8 @@ def train(
 
     Returns the run's `result.json`, with its `folder` added. Raises `UserError` if it fails.
     """
-    [record] = _run(overrides, config_dir, multirun=False)
-    if record["status"] != "ok":
+    [record] = _run(overrides, config_dir, multirun=False) or [{}]  # a dry run has none
+    if "error" in record:
         raise UserError(f"{record['error']} (log: {Path(record['folder'], 'run.log')})")
     return record
 

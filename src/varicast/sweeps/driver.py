@@ -1,13 +1,17 @@
 """One command from start to end: check, plan, launch, report."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from varicast.config.composer import Composer
 from varicast.errors import UserError
 from varicast.reporting import terminal
+from varicast.reporting.files import write_reports
 from varicast.runs.folder import Record
+from varicast.runs.ranks import is_leader
+from varicast.sweeps.monitor import Monitor
+from varicast.sweeps.planned import Planned
 
 
 def drive(
@@ -17,26 +21,62 @@ def drive(
     jobs = composer.jobs(overrides, multirun=multirun)
 
     # These import torch, which a misspelt key should not have to wait for.
+    from varicast.sweeps.launch import Launch
     from varicast.sweeps.plan import plan
-    from varicast.sweeps.task import hydra_task
 
+    show = show and is_leader()
+    say = terminal.say if show else lambda line: None
     plans = plan(jobs)
-    for output_dir in {planned.folder.path.parent for planned in plans}:
-        try:
-            output_dir.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise UserError(
-                f"Cannot write to {output_dir}: {error.strerror}. Set output_dir."
-            ) from None
-    if show:
-        for note in dict.fromkeys(note for planned in plans for note in planned.notes):
-            terminal.say(note)
-        for planned in plans:
-            terminal.say(f"{planned.label}: {planned.problem or planned.data}")
-    task = partial(hydra_task, plans, show and multirun)
-    records = [done.return_value for done in composer.launch([p.job for p in plans], task)]
-    if show and multirun:
-        terminal.print_table(records)
-    elif show and records[0]["status"] == "ok":
-        terminal.print_summary(records[0])
-    return records
+    monitor = Monitor(plans, show=show and multirun)
+    for planned in plans:
+        monitor.report(planned, planned.finished(), announce=False)
+    pending = [planned for planned in monitor.unreported() if not planned.problem]
+    launch = Launch(composer, pending, sweep=len(plans) > 1) if pending else None
+    _print_plan(plans, pending, say)
+    if len(plans) > 1:
+        say(f"{len(plans)} runs, {len(pending)} to train{f': {launch}' if launch else ''}.")
+    if jobs[0].settings.dry_run:
+        return []
+
+    for folder in {planned.job.settings.output_folder for planned in monitor.unreported()}:
+        _require_writable(folder)
+    try:
+        for planned in monitor.unreported():
+            if planned.problem and is_leader():
+                monitor.report(planned, planned.fail(UserError(planned.problem)))
+        if launch:
+            launch.run(monitor)
+    finally:  # an interrupted sweep leaves its tables too
+        if multirun and is_leader() and monitor.records:
+            folders = sorted({Path(record["folder"]).parent for record in monitor.records})
+            if show:
+                terminal.print_sweep(monitor.records, unfinished=len(monitor.unreported()))
+            for folder in folders:
+                say(f"Tables and report: {write_reports(folder)}")
+    if show and not multirun and monitor.records[0]["status"] == "ok":
+        terminal.print_summary(monitor.records[0])
+    return monitor.records if is_leader() else []
+
+
+def _print_plan(
+    plans: Sequence[Planned], pending: Sequence[Planned], say: Callable[[str], None]
+) -> None:
+    for note in dict.fromkeys(note for planned in plans for note in planned.notes):
+        say(note)
+    waiting = set(map(id, pending))
+    for planned in plans:
+        if planned.problem:
+            state = f"cannot run. {planned.problem}"
+        elif id(planned) not in waiting:
+            state = "already finished"
+        else:
+            state = planned.data + ("; resuming" if planned.folder().last_epoch.exists() else "")
+        say(f"{planned.label}: {state}")
+
+
+def _require_writable(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder}: {error.strerror}. Set output_dir.") from None

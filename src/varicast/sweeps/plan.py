@@ -1,32 +1,22 @@
 """Check every job against its model, trainer and data before any of them trains."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from varicast.config.composer import Job
+from varicast.config.schema import Settings
 from varicast.data.module import ForecastData
 from varicast.data.sources import load
 from varicast.errors import UserError
 from varicast.runs.code import code_checksum
-from varicast.runs.folder import RunFolder
-from varicast.runs.identity import run_id, run_label
+from varicast.runs.identity import Identity
+from varicast.sweeps.planned import Planned
 from varicast.training import run
 from varicast.training.build import build_model, build_trainer, model_factory, quiet_frameworks
-
-
-@dataclass(frozen=True)
-class Planned:
-    job: Job
-    label: str
-    folder: RunFolder
-    data: str
-    """A line on the data and its windows."""
-    notes: tuple[str, ...]
-    problem: str | None
-    """Why the job cannot run, where its settings do not fit one another or the data."""
 
 
 @quiet_frameworks()
@@ -34,30 +24,45 @@ def plan(jobs: Sequence[Job]) -> list[Planned]:
     """Plan each distinct job. Raises for a wrong key or value, and where no job can run."""
     distinct: dict[tuple[Path, str], Planned] = {}
     for job in jobs:
-        planned = _plan(job)
-        distinct.setdefault((planned.folder.path.parent, planned.folder.id), planned)
+        build_trainer(job.settings)
+        planned = identify(job)
+        place = (job.settings.output_folder, planned.identity.id)
+        if place not in distinct:
+            distinct[place] = _examine(planned)
     plans = list(distinct.values())
     if all(planned.problem for planned in plans):
         raise UserError(plans[0].problem)
     return plans
 
 
-def _plan(job: Job) -> Planned:
+def identify(job: Job) -> Planned:
+    """Name the job after the data and the code as this process finds them."""
     settings = job.settings
-    factory = model_factory(settings.model)
-    build_trainer(settings)
+    model = model_factory(settings.model).func
     loaded = load(settings.dataset, settings.data_folder)
-    description, problem = "", None
+    code = code_checksum((run.__name__, model.__module__))
+    identity = Identity.of(settings, loaded.checksum, loaded.published, code)
+    return Planned(job, identity, notes=loaded.notes)
+
+
+def _examine(planned: Planned) -> Planned:
+    settings = planned.job.settings
+    weights = 0
     try:
         data = ForecastData(settings)
-        description = data.describe()
-        with torch.device("meta"):
-            build_model(settings.model, data.shape)
+        # Any other error, if it is not the `meta` device's doing, is the run's to report.
+        with suppress(RuntimeError, TypeError, LookupError, AssertionError), torch.device("meta"):
+            weights = sum(
+                weight.numel() for weight in build_model(settings.model, data.shape).parameters()
+            )
     except UserError as error:
-        problem = str(error)
+        return replace(planned, problem=str(error))
+    return replace(planned, data=data.describe(), memory=_memory(settings, data, weights))
 
-    label = run_label(settings, job.overrides)
-    code = code_checksum((run.__name__, factory.func.__module__))
-    output_dir = Path(settings.output_dir).expanduser()
-    folder = RunFolder.find(output_dir, label, run_id(settings, loaded.checksum, code))
-    return Planned(job, label, folder, description, loaded.notes, problem)
+
+def _memory(settings: Settings, data: ForecastData, weights: int) -> int:
+    """Libraries, the series' copies, the weights with Adam's state, and some 120 values a token."""
+    width = settings.model.get("d_model")
+    tokens = settings.batch_size * max(data.shape.variates, settings.seq_len + settings.pred_len)
+    activations = 480 * tokens * (width if isinstance(width, int) else 64)
+    return 800_000_000 + 3 * data.series.values.nbytes + 24 * weights + activations

@@ -1,51 +1,105 @@
-"""What a launcher runs for each job."""
+"""What a Hydra launcher runs for each job. It hands the work to a process that may die."""
 
-import logging
-from collections.abc import Sequence
+import atexit
+import os
+import signal
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import count
+from pathlib import Path
 
+import psutil
+from filelock import BaseFileLock, FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from varicast.config.composer import Job
 from varicast.errors import UserError
-from varicast.reporting import terminal
 from varicast.runs.folder import Record
-from varicast.runs.log import logging_to
-from varicast.sweeps.plan import Planned
-from varicast.training.predictions import save_predictions
-from varicast.training.run import run
+from varicast.runs.ranks import is_leader
+from varicast.sweeps.planned import Planned
+from varicast.sweeps.worker import Worker
 
-log = logging.getLogger(__name__)
-
-
-def hydra_task(plans: Sequence[Planned], announce: bool, _config: DictConfig) -> Record:
-    number = HydraConfig.get().job.num
-    record = execute(plans[number])
-    if announce:
-        terminal.say(
-            f"[{number + 1}/{len(plans)}] {plans[number].label}: {terminal.outcome(record)}"
-        )
-    return record
+_workers: list[Worker] = []
 
 
-def execute(planned: Planned) -> Record:
-    """Run a job unless it is finished. A failure is recorded, not raised."""
-    record = planned.folder.read()
-    if not record or record["status"] != "ok":
-        record = _attempt(planned)
-    if record["status"] == "ok" and planned.job.settings.save_predictions:
-        save_predictions(planned.job.settings, planned.folder)
-    return record
+def execute(job: Job, bar: bool = False) -> Record | None:
+    from varicast.sweeps.execute import execute  # torch stays out of the supervising process
+
+    return execute(job, bar)
 
 
-def _attempt(planned: Planned) -> Record:
-    folder, settings = planned.folder, planned.job.settings
-    folder.path.mkdir(parents=True, exist_ok=True)
-    with logging_to(folder.log):
+@dataclass(frozen=True)
+class Seats:
+    """How this machine is shared out: one environment for each job that runs at a time."""
+
+    environments: Sequence[Mapping[str, str]]
+    claims: Path
+    """A folder in which the launcher's processes each claim one."""
+    owner: int
+    """The process of the sweep."""
+
+
+@dataclass(frozen=True)
+class Task:
+    plans: Sequence[Planned]
+    seats: Seats | None
+    """None on a cluster, which does the sharing itself."""
+
+    def __call__(self, _config: DictConfig) -> Record | None:
+        planned = self.plans[HydraConfig.get().job.num]
+        if not _workers or not _workers[0].alive:
+            _workers[:] = [Worker(self._environment())]
         try:
-            if planned.problem:
-                raise UserError(planned.problem)
-            return run(settings, folder)
-        except Exception as error:
-            log.exception("The run failed.")
-            kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
-            return folder.write(settings, "failed", error=kind + " ".join(str(error).split()))
+            _workers[0].send(execute, planned.job)
+            return _workers[0].receive()
+        except UserError as error:
+            if not is_leader():
+                return None
+            with planned.folder().lock():
+                return planned.fail(error)
+
+    def _environment(self) -> Mapping[str, str]:
+        if self.seats is None:
+            return {}
+        if os.getpid() != self.seats.owner:
+            _follow(self.seats.owner)
+        return self.seats.environments[_claim(self.seats.claims)[0] % len(self.seats.environments)]
+
+
+@atexit.register
+def stop_worker() -> None:
+    while _workers:
+        _workers.pop().stop()
+
+
+@cache
+def _claim(folder: Path) -> tuple[int, BaseFileLock]:
+    """The lowest number that no other process holds. The cache keeps its lock alive."""
+    for seat in count():
+        lock = FileLock(folder / str(seat))
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            continue
+        break
+    return seat, lock
+
+
+@cache
+def _follow(owner: int) -> None:
+    """Leave Ctrl-C to the sweep's process, and end when it does, even if it is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    parent = psutil.Process(owner)
+
+    def watch() -> None:
+        with suppress(psutil.Error):
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -9,12 +9,12 @@ from matplotlib.figure import Figure
 from matplotlib.image import imsave
 from torch.utils.tensorboard import SummaryWriter
 
+from varicast.config.options import ROOT_OPTIONS
 from varicast.config.schema import Settings
 from varicast.runs.files import written_whole
 from varicast.runs.folder import Record
 
-_FROM_RECORD = ("model", "dataset", "attention", "inverted", "ablation", "features")
-_MODEL_OPTIONS = ("d_model", "n_heads", "e_layers", "d_ff", "dropout")
+_SIZES = ("d_model", "n_heads", "e_layers", "d_ff")
 
 
 def open_board(folder: Path, config_text: str) -> SummaryWriter:
@@ -34,22 +34,29 @@ def add_figure(board: SummaryWriter, figure: Figure, path: Path, step: int) -> N
         imsave(file, pixels, format="png")
 
 
-def add_summary(board: SummaryWriter, settings: Settings, record: Record) -> None:
+def add_summary(board: SummaryWriter, settings: Settings, facts: Record) -> None:
     """Fill the HParams tab. It needs the same keys, of the same types, from every model."""
+    options = {key: settings.model.get(key) for key in ROOT_OPTIONS}
+    # The tab opens with the first five names in the alphabet, so the lesser ones get prefixes.
     hparams = {
-        **{key: "-" if record[key] is None else str(record[key]) for key in _FROM_RECORD},
-        **{key: record[key] for key in ("seq_len", "pred_len", "seed", "params")},
-        **{key: _number(settings.model.get(key)) for key in _MODEL_OPTIONS},
-        "batch_size": settings.batch_size,
-        "lr": settings.optimizer.lr,
+        "model": settings.choices.model,
+        "dataset": settings.choices.dataset,
+        **{key: getattr(settings, key) for key in ("seq_len", "pred_len", "seed")},
+        **{f"size/{key}": _number(settings.model.get(key)) for key in _SIZES},
+        "size/params": facts["params"],
+        "train/batch_size": settings.batch_size,
+        "train/dropout": _number(settings.model.get("dropout")),
+        "train/lr": settings.optimizer.lr,
+        "variant/features": settings.features,
+        **{f"variant/{k}": "-" if v is None else str(v).lower() for k, v in options.items()},
     }
     scores = {
-        f"score/{split}_{name}": record[split][name]
-        for split in ("val", "test")
+        f"score/{split}_{name}": facts[split][name]
         for name in ("mse", "mae")
-        if record[split]
+        for split in ("val", "test")
+        if facts[split]
     }
-    board.add_hparams(hparams, scores, run_name=".", global_step=record["train_steps"])
+    board.add_hparams(hparams, scores, run_name=".", global_step=facts["train_steps"])
 
 
 def _number(value: object) -> float:

@@ -1,6 +1,7 @@
 """Make the model and the Trainer from a run's settings, refusing what they cannot take."""
 
 import logging
+import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -13,7 +14,12 @@ import torch
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.plugins.environments import (
+    ClusterEnvironment,
+    LightningEnvironment,
+    SLURMEnvironment,
+    TorchElasticEnvironment,
+)
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch import nn
 
@@ -21,6 +27,7 @@ from varicast.batch import DataShape
 from varicast.config.checks import check_arguments
 from varicast.config.schema import Settings
 from varicast.errors import UserError
+from varicast.runs.ranks import launched_rank
 from varicast.training.hardware import has_bf16
 
 # Arguments of Trainer that varicast sets, or that would leave test windows unscored.
@@ -83,8 +90,7 @@ def build_trainer(settings: Settings, callbacks: Sequence[Callback] = ()) -> Tra
     options = check_arguments("trainer", Trainer, instantiate(settings.trainer, _convert_="all"))
     own = options.pop("callbacks", None) or []
     options = {
-        # Inside a Slurm job, Lightning would otherwise take over its signals.
-        "plugins": [LightningEnvironment()],
+        "plugins": [_cluster()],
         "enable_model_summary": False,
         **options,
         "callbacks": [*callbacks, *(own if isinstance(own, list) else [own])],
@@ -95,9 +101,24 @@ def build_trainer(settings: Settings, callbacks: Sequence[Callback] = ()) -> Tra
     if options.get("logger") in (None, True):
         options["logger"] = False  # or Lightning would make a second TensorBoard folder
     try:
-        return Trainer(**options)
+        trainer = Trainer(**options)
     except (MisconfigurationException, ValueError, TypeError) as error:
         raise UserError(f"trainer: {' '.join(str(error).split())}") from None
+    if settings.batch_size % trainer.world_size:
+        raise UserError(
+            f"batch_size={settings.batch_size} is shared among {trainer.world_size} devices. "
+            "Make it a multiple of their number."
+        )
+    return trainer
+
+
+def _cluster() -> ClusterEnvironment:
+    """Left to itself, Lightning takes any Slurm job for a distributed run, and requeues it."""
+    if TorchElasticEnvironment.detect():
+        return TorchElasticEnvironment()
+    if launched_rank() is not None and "RANK" not in os.environ:
+        return SLURMEnvironment(auto_requeue=False)
+    return LightningEnvironment()
 
 
 def _uses_bf16(settings: Settings) -> bool:

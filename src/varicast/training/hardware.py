@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import sys
 from functools import cache
 
 import psutil
@@ -28,24 +29,34 @@ def keep_freed_memory() -> None:
         mallopt(m_trim_threshold, 1 << 30)
 
 
+def _process_peak() -> int:
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+
+
 class PeakMemory:
     """The most memory in use since this was made: the allocator's on CUDA, else the process's."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        self._resident = 0
+        self._earlier_peak = _process_peak()
+        self._sampled = 0
         if device.type == "cuda":
             torch.cuda.init()
             torch.cuda.reset_peak_memory_stats(device)
 
     def sample(self) -> None:
-        # The system's own peak would include the earlier runs of a sweep.
-        self._resident = max(self._resident, psutil.Process().memory_info().rss)
+        self._sampled = max(self._sampled, psutil.Process().memory_info().rss)
 
     @property
     def megabytes(self) -> int:
+        if self._device.type == "cuda":
+            return round(torch.cuda.max_memory_allocated(self._device) / 1e6)
         self.sample()
-        on_cuda = self._device.type == "cuda"
-        return round(
-            (torch.cuda.max_memory_allocated(self._device) if on_cuda else self._resident) / 1e6
-        )
+        # The system's figure is exact, unless an earlier run in this process set it.
+        peak = _process_peak()
+        return round((peak if peak > self._earlier_peak else self._sampled) / 1e6)

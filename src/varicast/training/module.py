@@ -27,6 +27,7 @@ class ForecastModule(LightningModule):
     def __init__(self, model: nn.Module, settings: Settings, data: ForecastData) -> None:
         super().__init__()
         self.model = model
+        self.params = sum(w.numel() for w in model.parameters() if w.requires_grad)
         self.settings = settings
         self._naive = Naive(data.shape)
         self._data = data
@@ -81,12 +82,16 @@ class ForecastModule(LightningModule):
 
     def validation_step(self, sample: Sample) -> None:
         batch, truth = sample
+        if not len(truth):
+            return
         forecast = self.predict(batch)
         self._errors["val"].update(forecast, truth)
         self._val_loss.update(self._loss(forecast, truth), weight=len(truth))
 
     def test_step(self, sample: Sample) -> None:
         batch, truth = sample
+        if not len(truth):
+            return
         self._errors["test"].update(self.predict(batch), truth)
         self._errors["naive"].update(self._scored(self._naive(batch)), truth)
 

@@ -18,7 +18,7 @@ from varicast.training.module import ForecastModule
 @torch.no_grad()
 def save_predictions(settings: Settings, folder: RunFolder) -> None:
     """Write `pred.npy` and `true.npy`, standardised, [windows, T, targets], unless they exist."""
-    paths = [folder.path / "pred.npy", folder.path / "true.npy"]
+    paths = folder.predictions
     if all(path.exists() for path in paths):
         return
     data = ForecastData(settings)
@@ -32,6 +32,6 @@ def save_predictions(settings: Settings, folder: RunFolder) -> None:
         for file in files:
             header = {"descr": "<f4", "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
-        for batch, truth in data.test_dataloader():
+        for batch, truth in data.in_order(data.held_out):
             for file, values in zip(files, (module.predict(batch), truth), strict=True):
                 file.write(np.ascontiguousarray(values.cpu().numpy(), "<f4").data)

@@ -1,10 +1,13 @@
 """Follow a run: one progress bar, TensorBoard curves and a line per epoch in the log."""
 
 import logging
+import time
+from pathlib import Path
 from typing import Any, cast
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
@@ -20,14 +23,32 @@ class Progress(Callback):
 
     memory: PeakMemory
 
-    def __init__(self, board: SummaryWriter, options: dict[str, Any]) -> None:
-        """`options` is the config's `trainer` section."""
+    def __init__(self, board: SummaryWriter, options: dict[str, Any], status: Path | None) -> None:
+        """`options` is the config's `trainer`. A `status` file, for a sweep, replaces the bar."""
+        self.earlier_seconds = 0.0
+        """Spent before an interruption."""
+        self._started = time.perf_counter()
         self._board = board
-        self._show = options.get("enable_progress_bar", True)
+        self._status = status
+        self._show = status is None and options.get("enable_progress_bar", True)
         self._every = options["log_every_n_steps"]
         self._bar = tqdm(disable=True)
         self._losses: list[Tensor] = []
         self._latest: dict[str, float] = {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"seconds": self.earlier_seconds + time.perf_counter() - self._started}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.earlier_seconds = state_dict["seconds"]
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # TensorBoard drops the curves that an interrupted attempt drew from this step on.
+        start = Event(session_log=SessionLog(status=SessionLog.START))
+        events: Any = self._board.file_writer
+        events.add_event(start, trainer.global_step + 1)
+        if trainer.current_epoch:
+            log.info("resuming after epoch %d", trainer.current_epoch)
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if not hasattr(self, "memory"):
@@ -35,6 +56,8 @@ class Progress(Callback):
 
     def _start(self, trainer: Trainer, title: str, batches: float) -> None:
         self._bar.close()
+        self._title, self._batches, self._done = title, batches, 0
+        self._tell_sweep()
         self._bar = tqdm(
             desc=title,
             total=batches,
@@ -42,10 +65,19 @@ class Progress(Callback):
             unit="batch",
             leave=False,
             dynamic_ncols=True,
-            disable=None
-            if self._show and trainer.is_global_zero
-            else True,  # None: if not a terminal
+            disable=None if self._show else True,  # None: if not a terminal
         )
+
+    def _advance(self) -> None:
+        self._bar.update()
+        self._done += 1
+        if time.perf_counter() > self._told + 0.5:
+            self._tell_sweep()
+
+    def _tell_sweep(self) -> None:
+        self._told = time.perf_counter()
+        if self._status is not None:
+            self._status.write_text(f"{self._done / max(1, self._batches):.3f} {self._title}")
 
     def _record(self, trainer: Trainer, values: dict[str, float]) -> None:
         self.memory.sample()
@@ -74,7 +106,7 @@ class Progress(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any, **__: Any
     ) -> None:
-        self._bar.update()
+        self._advance()
         self._losses.append(outputs["loss"])
         if len(self._losses) >= self._every or trainer.is_last_batch:
             self._record_losses(trainer)
@@ -95,7 +127,7 @@ class Progress(Callback):
         self._start(trainer, "test", trainer.num_test_batches[0])
 
     def on_test_batch_end(self, *_: Any, **__: Any) -> None:
-        self._bar.update()
+        self._advance()
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._bar.close()

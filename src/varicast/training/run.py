@@ -4,18 +4,23 @@ import logging
 import math
 import platform
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import Any
 
 import torch
 from omegaconf import OmegaConf
-from pytorch_lightning import seed_everything
+from pytorch_lightning import Trainer, seed_everything
 
 from varicast.config.schema import Settings
 from varicast.data.module import ForecastData
 from varicast.errors import UserError
 from varicast.runs.files import write_text
 from varicast.runs.folder import Record, RunFolder
+from varicast.runs.identity import Identity
+from varicast.runs.log import logging_to
+from varicast.runs.ranks import is_leader
 from varicast.training import board
 from varicast.training.best_epoch import BestEpoch
 from varicast.training.build import build_model, build_trainer, quiet_frameworks
@@ -24,69 +29,89 @@ from varicast.training.hardware import keep_freed_memory
 from varicast.training.module import ForecastModule
 from varicast.training.plot import forecast_figure
 from varicast.training.progress import Progress
+from varicast.training.resume import LastEpoch
 
 log = logging.getLogger(__name__)
 
 
 @quiet_frameworks()
-def run(settings: Settings, folder: RunFolder) -> Record:
+def run(settings: Settings, identity: Identity, folder: RunFolder, *, bar: bool) -> Record | None:
+    """Returns the record; on all ranks but the first, None."""
     started = time.perf_counter()
     keep_freed_memory()
-    config_text = OmegaConf.to_yaml(settings.model_dump(mode="json"))
-    write_text(folder.config, config_text)
-
     data = ForecastData(settings)
+    if data.checksum != identity.data_checksum:
+        raise UserError("The data file changed as the run began. Run it again.")
     seed_everything(settings.seed, verbose=False)
-    model = build_model(settings.model, data.shape)
-    module = ForecastModule(model, settings, data)
-    params = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
+    module = ForecastModule(build_model(settings.model, data.shape), settings, data)
+    best, last = BestEpoch(settings.early_stopping), LastEpoch(folder.last_epoch)
+    if not is_leader():
+        _train_and_test(build_trainer(settings, [best, last]), module, data, last)
+        return None
 
-    best = BestEpoch(settings.early_stopping)
-    with board.open_board(folder.path, config_text) as writer:
-        progress = Progress(writer, settings.trainer)
-        trainer = build_trainer(settings, [best, progress])
-        if params:
-            trainer.fit(module, data)
-        if "val" not in module.scores:
-            trainer.validate(module, data, verbose=False)
-        _require_finite(module.scores.get("val"), "validation")
-        save_checkpoint(folder.checkpoint, model, data)
-        trainer.test(module, data, verbose=False)
-        _require_finite(module.scores["test"], "test")
-        if data.held_out != "test":  # that pass was for the naive score alone
-            del module.scores["test"]
+    config_text = OmegaConf.to_yaml(settings.model_dump(mode="json"))
+    folder.path.mkdir(parents=True, exist_ok=True)
+    write_text(folder.config, config_text)
+    with ExitStack() as stack:
+        stack.enter_context(logging_to(folder.log))
+        writer = stack.enter_context(board.open_board(folder.path, config_text))
+        stack.callback(torch.set_num_threads, torch.get_num_threads())
+        stack.callback(folder.progress.unlink, missing_ok=True)
+        progress = Progress(writer, settings.trainer, None if bar else folder.progress)
+        trainer = build_trainer(settings, [best, progress, last])
+        _train_and_test(trainer, module, data, last)
 
+        save_checkpoint(folder.checkpoint, module.model, data)
         title = f"{settings.choices.model} on {settings.choices.dataset}"
         board.add_figure(
             writer, forecast_figure(module, data, title), folder.plot, trainer.global_step
         )
-        record = folder.write(
-            settings,
-            "ok",
-            notes=best.notes,
-            params=params,
-            epochs=trainer.current_epoch,
-            best_epoch=best.epoch,
-            train_steps=trainer.global_step,
-            seconds=round(time.perf_counter() - started, 3),
-            peak_memory_mb=progress.memory.megabytes,
+        facts = {
+            "params": module.params,
+            "epochs": trainer.current_epoch,
+            "best_epoch": best.epoch,
+            "train_steps": trainer.global_step,
+            "seconds": round(time.perf_counter() - started + progress.earlier_seconds, 3),
+            "peak_memory_mb": progress.memory.megabytes,
             **{split: module.scores.get(split) for split in ("val", "test", "naive")},
-            data={
-                "checksum": data.checksum,
-                "rows": len(data.series),
-                "variates": data.shape.variates,
-            },
-            environment={
-                "device": str(trainer.strategy.root_device),
-                "precision": "bf16" if trainer.precision == "bf16-mixed" else "32",
-                "threads": torch.get_num_threads(),
-                "python": platform.python_version(),
-                **{name: version(name) for name in ("varicast", "torch", "pytorch-lightning")},
-            },
-        )
-        board.add_summary(writer, settings, record)
-        log.info("test: %s", record["test"])
-        return record
+            "notes": best.notes,
+            "rows": len(data.series),
+            "variates": data.shape.variates,
+            "environment": _environment(trainer),
+        }
+        board.add_summary(writer, settings, facts)
+        log.info("val: %s; test: %s", facts["val"], facts["test"])
+    # Last of all, so that a run with a record has everything else.
+    record = folder.write(settings, identity, "ok", **facts)
+    folder.last_epoch.unlink(missing_ok=True)
+    return record
+
+
+def _train_and_test(
+    trainer: Trainer, module: ForecastModule, data: ForecastData, last: LastEpoch
+) -> None:
+    with _interruptible(trainer):
+        if module.params:
+            trainer.fit(module, data, ckpt_path=last.saved(), weights_only=True)
+        if "val" not in module.scores:
+            trainer.validate(module, data, verbose=False)
+        _require_finite(module.scores.get("val"), "validation")
+        trainer.test(module, data, verbose=False)
+    _require_finite(module.scores["test"], "test")
+    if data.held_out != "test":  # that pass was for the naive score alone
+        del module.scores["test"]
+
+
+@contextmanager
+def _interruptible(trainer: Trainer) -> Iterator[None]:
+    """Lightning turns Ctrl-C into a plain exit, which a sweep could not tell from a failure."""
+    try:
+        yield
+    except SystemExit as stop:
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        # Its answer to SIGTERM would exit with code 0.
+        raise SystemExit(143 if trainer.received_sigterm else stop.code) from None
 
 
 def _require_finite(scores: dict[str, Any] | None, split: str) -> None:
@@ -95,3 +120,14 @@ def _require_finite(scores: dict[str, Any] | None, split: str) -> None:
             f"The {split} loss is {scores['mse']}: training diverged, so there is no score. "
             "Try a lower optimizer.lr."
         )
+
+
+def _environment(trainer: Trainer) -> dict[str, Any]:
+    return {
+        "device": str(trainer.strategy.root_device),
+        "processes": trainer.world_size,
+        "threads": torch.get_num_threads(),
+        "precision": "bf16" if trainer.precision == "bf16-mixed" else "32",
+        "python": platform.python_version(),
+        **{name: version(name) for name in ("varicast", "torch", "pytorch-lightning")},
+    }

@@ -1,0 +1,63 @@
+"""Write a folder's tables and report."""
+
+import csv
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from varicast.errors import UserError
+from varicast.reporting.grouping import flattened
+from varicast.reporting.markup import latex, markdown
+from varicast.reporting.page import page
+from varicast.reporting.published import published, variant
+from varicast.reporting.results import Results
+from varicast.runs.files import write_text
+from varicast.runs.folder import Record, read_records
+
+
+def write_reports(folder: Path) -> Path:
+    """Rebuild the reports from every run in `folder` and below. Returns the HTML page."""
+    try:
+        # Read within the lock, or the slower of two sweeps would write the older table.
+        with FileLock(folder / ".locks" / "report"):
+            records = read_records(folder)
+            results = Results(records)
+            tables = results.tables()
+            write_text(folder / "results.csv", _csv(records, results.superseded))
+            write_text(folder / "results.md", markdown(tables))
+            write_text(folder / "results.tex", latex(tables[0]))
+            write_text(folder / "report.html", page(folder.resolve().name, results, tables))
+    except OSError as error:
+        raise UserError(f"Cannot write the reports in {folder}: {error.strerror}.") from None
+    return folder / "report.html"
+
+
+def _csv(records: Sequence[Record], superseded: Sequence[Record]) -> str:
+    old = set(map(id, superseded))
+    rows = []
+    for record in records:
+        paper = published(record)
+        extra = {"variant": variant(record), "superseded": id(record) in old}
+        flat = flattened({**record, **extra, "published": paper._asdict() if paper else {}})
+        # Scores read `test_mse`; the config keeps the dots of its keys.
+        rows.append(
+            {
+                k if k.startswith("config.") else k.replace(".", "_"): _inert(v)
+                for k, v in flat.items()
+            }
+        )
+    names = sorted(
+        {name: None for row in rows for name in row}, key=lambda name: name.startswith("config.")
+    )
+    writer = csv.DictWriter(text := io.StringIO(), names)
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def _inert(value: Any) -> Any:
+    """Keep a spreadsheet from running text as a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

@@ -1,0 +1,60 @@
+"""The papers' names for our variants, and the scores that the papers report."""
+
+import csv
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from varicast.runs.folder import Record
+
+_BY_ATTENTION = {
+    None: "transformer",
+    "full": "transformer",
+    "flash": "flashformer",
+    "probsparse": "informer",
+    "lsh": "reformer",
+    "flow": "flowformer",
+}
+
+
+class Published(NamedTuple):
+    mse: float
+    mae: float
+    source: str
+
+
+def variant(record: Record) -> str:
+    """Such as `informer`, `iflowformer` or `jtft tdr`."""
+    model, attention, inverted = record["model"], record["attention"], record["inverted"]
+    if model in ("itransformer", "transformer"):
+        words = ["i" * inverted + _BY_ATTENTION[attention]]
+    else:
+        form = {True: "inverted", False: "plain"}.get(inverted)
+        words = [model, attention, form]
+    words.append(None if record["ablation"] == "baseline" else record["ablation"])
+    return " ".join(str(word) for word in words if word)
+
+
+@cache
+def _figures() -> dict[tuple[str, ...], Published]:
+    with Path(__file__).with_name("published.csv").open(encoding="utf-8", newline="") as file:
+        _, *rows = csv.reader(file)
+    return {
+        tuple(key): Published(float(mse), float(mae), source) for *key, mse, mae, source in rows
+    }
+
+
+def published(record: Record, horizon: str | None = None) -> Published | None:
+    """The paper's score, if the run has its file, split, variates and lengths."""
+    if not record["data"]["as_published"] or record["features"] != "M":
+        return None
+    lengths = (str(record["seq_len"]), horizon or str(record["pred_len"]))
+    return _figures().get((variant(record), record["dataset"], *lengths))
+
+
+def published_average(records: list[Record]) -> Published | None:
+    """The paper's mean over horizons, if `records` has one run for each of its four."""
+    figures = [figure for record in records if (figure := published(record))]
+    if len(figures) != len(records) or len(records) != 4:
+        return None
+    return published(records[0], "avg")

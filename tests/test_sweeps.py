@@ -1,0 +1,151 @@
+import csv
+import os
+import signal
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+from helpers import COMPOSER, PAUSABLE, TINY, snapshot, start, use_model, wait_for
+
+import varicast
+from varicast.runs.folder import read_records
+from varicast.sweeps.capacity import Machine, share_out
+from varicast.sweeps.plan import plan
+
+OUT = Path("multirun_outputs/default")
+
+
+@pytest.fixture
+def faulty(frame_r):
+    frame_r.assign(a=1, b=2, c=3).to_csv("flat.csv", index=False)
+    file = ["dataset=csv", "dataset.path=flat.csv", "seq_len=24", "pred_len=12"]
+    return ["train", "-m", *file, *use_model("Faulty"), "seed=1,2,3"]
+
+
+def gone(processes):
+    def ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return all(map(ended, processes))
+
+
+@pytest.mark.parametrize(
+    ("fault", "jobs", "error"),
+    [("raise", 0, "RuntimeError: made to fail"), ("kill", 1, "killed"), ("kill", 2, "killed")],
+)
+def test_one_failed_job(cli, faulty, fault, jobs, error):
+    Path("fault-2").write_text(fault)
+    code, out, err = cli(*faulty, f"jobs={jobs}")
+    assert (code, err) == (1, "")
+    assert "2 finished, 1 failed" in out
+    assert out.index("seed2: FAILED") < out.index("Test scores")
+    first, second, third = read_records(OUT)
+    assert (first["status"], second["status"], third["status"]) == ("ok", "failed", "ok")
+    assert error in second["error"]
+    assert "Traceback" in Path(second["folder"], "run.log").read_text()
+    assert "| 0.400 ± 0.141 |" in (table := (OUT / "results.md").read_text())
+    assert "| 2 (1 failed) |" in table
+
+    before = [snapshot(record["folder"]) for record in (first, third)]
+    Path("fault-2").unlink()
+    code, out, _ = cli(*faulty, "jobs=0")
+    assert (code, "3 runs, 1 to train" in out, "3 finished, 0 failed" in out) == (0, True, True)
+    assert [snapshot(record["folder"]) for record in (first, third)] == before
+    assert "| 0.400 ± 0.100 |" in (table := (OUT / "results.md").read_text())
+    assert "| 3 |" in table
+
+
+def test_a_sweep_outlives_one_of_joblibs_processes(cli, faulty):
+    Path("fault-1").write_text("kill supervisor")
+    assert cli(*faulty, "jobs=2")[0] == 0
+    assert [record["status"] for record in read_records(OUT)] == ["ok"] * 3
+
+
+def test_a_horizon_too_long_fails_first_and_alone(cli):
+    code, out, _ = cli("train", "-m", "model=naive", "pred_len=24,999", "jobs=0")
+    assert code == 1
+    assert out.index("T999_seed1: FAILED") < out.index("T24_seed1: test MSE")
+
+
+def test_a_dry_run_shows_the_collapsed_plan_and_writes_nothing(cli):
+    code, out, _ = cli(
+        "train", "model=itransformer,naive", "attention=full,flow", "-m", "--dry-run"
+    )
+    assert (code, "3 runs, 3 to train" in out) == (0, True)
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses process groups")
+def test_a_sweep_stopped_again_and_again_ends_with_the_same_scores():
+    sweep = [*TINY, "trainer.max_epochs=3", "seed=1,2,3", PAUSABLE]
+    stops = [
+        (["pause-1-0", "pause-2-1"], lambda p: os.killpg(p.pid, signal.SIGKILL)),
+        (["pause-1-2", "pause-3-1"], lambda p: p.kill()),  # the sweep's own process only
+        (["pause-3-2"], lambda p: os.killpg(p.pid, signal.SIGINT)),
+    ]
+    kept = {}
+    for flags, stop in stops:
+        for flag in flags:
+            Path(flag).touch()
+        process = start("-m", *sweep, "jobs=2", start_new_session=True)
+        wait_for(lambda flags=flags: all(Path(f"at-{flag}").exists() for flag in flags))
+        workers = process.children(recursive=True)
+        stop(process)
+        output = process.communicate(timeout=60)[0]
+        wait_for(lambda workers=workers: gone(workers), seconds=20)
+        for flag in flags:
+            Path(flag).unlink()
+        kept |= {
+            p.parent: snapshot(p.parent) for p in OUT.glob("*/result.json") if p.parent not in kept
+        }
+    assert (process.returncode, "Traceback" in output, "Warning" in output) == (130, False, False)
+    assert kept
+
+    resumed = varicast.sweep([*sweep, "jobs=0"])
+    assert {folder: snapshot(folder) for folder in kept} == kept
+    whole = varicast.sweep([*sweep, "jobs=2", "name=whole"])
+    assert [record["test"] for record in resumed] == [record["test"] for record in whole]
+
+
+def test_two_sweeps_share_a_folder():
+    sweeps = [start("-m", *TINY, f"seed={seeds}", "jobs=0") for seeds in ("1,2,3", "1,2,4")]
+    for process in sweeps:
+        assert "3 finished, 0 failed" in process.communicate()[0]
+    with (OUT / "results.csv").open() as file:
+        assert [row["seed"] for row in csv.DictReader(file)] == ["1", "2", "3", "4"]
+    assert [log.read_text().count("epoch 1:") for log in OUT.glob("*/run.log")] == [1] * 4
+
+
+@pytest.fixture(scope="module")
+def sixteen():
+    [planned] = plan(COMPOSER.jobs([]))
+    return [replace(planned, memory=2 * 10**9)] * 16
+
+
+@pytest.mark.parametrize(
+    ("cores", "gigabytes", "gpus", "jobs", "threads", "cards"),
+    [
+        (8, 64, {}, None, 1, [None] * 8),
+        (8, 5, {}, None, 4, [None] * 2),
+        (8, 1, {}, None, 8, [None]),
+        (64, 99, {}, None, 4, [None] * 16),
+        (8, 64, {}, 3, 2, [None] * 3),
+        (16, 64, {"0": 80}, None, 4, ["0"] * 4),
+        (16, 64, {"3": 5, "5": 80}, None, 4, ["3", "5", "3", "5"]),
+    ],
+)
+def test_sharing_out_a_machine(sixteen, cores, gigabytes, gpus, jobs, threads, cards):
+    machine = Machine(cores, gigabytes * 10**9, {name: size * 10**9 for name, size in gpus.items()})
+    seats = share_out(machine, sixteen, jobs)
+    assert [seat.get("CUDA_VISIBLE_DEVICES") for seat in seats] == cards
+    assert {seat["OMP_NUM_THREADS"] for seat in seats} == {str(threads)}
+
+
+@pytest.mark.gpu
+def test_several_runs_on_one_card():
+    records = varicast.sweep([*TINY, "seed=1,2", "jobs=2"])
+    assert [record["environment"]["device"] for record in records] == ["cuda:0"] * 2
