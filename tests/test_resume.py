@@ -93,8 +93,8 @@ def test_a_users_model_is_trained_anew_when_its_code_changes(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     Path("own/model").mkdir(parents=True)
-    Path("own/model/mine.yaml").write_text("_target_: mynet.Net")
-    Path("mynet.py").write_text(
+    Path("own/model/mine.yaml").write_text("_target_: ownnet.Net")
+    Path("ownnet.py").write_text(
         "from helpers import Zero\nfrom mylevel import LEVEL\n"
         "class Net(Zero):\n    def forward(self, batch):\n"
         "        return super().forward(batch) + LEVEL\n"
@@ -102,7 +102,7 @@ def test_a_users_model_is_trained_anew_when_its_code_changes(monkeypatch):
 
     def in_new_process(source):
         Path("mylevel.py").write_text(source)
-        for name in ("mynet", "mylevel"):
+        for name in ("ownnet", "mylevel"):
             sys.modules.pop(name, None)
         code_checksum.cache_clear()
         _parse.cache_clear()
