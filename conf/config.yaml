@@ -5,12 +5,10 @@ defaults:
   - model: itransformer
   - optional preset: ${model}/${dataset}
   - override hydra/help: varicast
-  - override hydra/hydra_logging: none
-  - override hydra/job_logging: none
 
 seq_len: 96
 pred_len: ${dataset.horizons[0]}
-features: M
+features: auto
 batch_size: 32
 seed: 1
 precision: auto
@@ -52,14 +50,3 @@ dry_run: false
 name: default
 output_dir: multirun_outputs/${name}
 data_dir: ${oc.env:VARICAST_DATA_DIR,null}
-
-hydra:
-  job:
-    name: varicast
-    chdir: false
-  # A run's folder is named after all that decides its result, the data included, so Hydra
-  # cannot name it.
-  sweep:
-    dir: ${output_dir}
-    subdir: ""
-  output_subdir: null

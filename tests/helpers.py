@@ -13,7 +13,7 @@ from varicast.batch import Batch, DataShape
 from varicast.config.composer import Composer
 from varicast.runs.folder import RunFolder
 from varicast.runs.identity import Identity
-from varicast.training.build import build_model
+from varicast.training.model import build_model
 
 ROOT = Path(__file__).parents[1]
 COMPOSER = Composer()
@@ -58,6 +58,7 @@ def random_batch(shape, windows=4, device="cpu"):
         past=values(shape.seq_len, shape.variates),
         past_calendar=values(shape.seq_len, len(shape.calendar)).clamp(-0.5, 0.5),
         future_calendar=values(shape.pred_len, len(shape.calendar)).clamp(-0.5, 0.5),
+        covariates=values(shape.seq_len + shape.pred_len, shape.covariates),
         position=torch.arange(windows).to(device) + shape.seq_len,
     )
 
@@ -158,7 +159,7 @@ def snapshot(folder):
 ODD_NAME = "=a_b&c%d$e#f{g}~h^i\\j|<script>alert(1)</script> é温度"
 
 
-def write_run(overrides, test, val=0.5, code="", name=None):
+def write_run(overrides, test, val=0.5, code="", name=None, windows=9):
     """Record a run in `out` without training it. `test=None` makes it a failed one."""
     config = settings(*overrides.split())
     if name:
@@ -169,5 +170,8 @@ def write_run(overrides, test, val=0.5, code="", name=None):
     folder.path.mkdir(parents=True)
     if test is None:
         return folder.write(config, identity, "failed", error="made to fail")
-    scores = {"val": {"mse": val, "mae": val}, "test": {"mse": test, "mae": 2 * test}}
+    scores = {
+        "val": {"mse": val, "mae": val, "windows": windows},
+        "test": {"mse": test, "mae": 2 * test},
+    }
     return folder.write(config, identity, "ok", **scores)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from helpers import COMPOSER, ROOT, settings
 
-from varicast.config.composer import CONF_DIR
+from varicast.config.paths import CONF_DIR
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,11 @@ from varicast.config.composer import CONF_DIR
         ("model=transformer model.label_len=97", "longer than seq_len=96"),
         ("model=jtft seq_len=95", "model.stride=2 must divide"),
         ("model=jtft model.n_time=49", "48 patches"),
+        ("inverted=no", "it should be true or false"),
+        ("attention=probsparse model.factor=null", "model.factor needs a value"),
+        ("-m seed=range(3,1)", "The sweep is empty"),
+        ("hydra.run.dir=x", "Set output_dir"),
+        ("dataset=[demo,synthetic]", "takes one name"),
         ("pred_len=0", "pred_len=0 is not valid"),
         ("seq_len=5000", "training split has 2,100 rows and needs 5,024"),
         ("pred_len=24,48", "Add -m"),
@@ -137,3 +142,10 @@ def test_options_that_a_model_lacks_are_left_out_of_its_jobs():
         ("model=naive",),
         ("model=naive",),
     ]
+
+
+def test_a_broken_yaml_file(cli):
+    Path("own/model").mkdir(parents=True)
+    Path("own/model/mine.yaml").write_text("a: [")
+    code, _, err = cli("train", "--config-dir", "own", "model=mine")
+    assert (code, err.count("\n"), "mine.yaml" in err) == (2, 1, True)

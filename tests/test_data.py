@@ -148,19 +148,16 @@ def test_arrays_are_never_unpickled():
     [
         ("date,a\n2024-01-01,1\n2024-01-02,\n", "row 2 of column a is empty"),
         ("date,a\n2024-01-01,inf\n", "row 1 of column a is 'inf'"),
-        ("date,a\n2024-01-01,x\n", "row 1 of column a is 'x'"),
         ("date,a\n01/02/2024,1\n", "not a time of the form"),
         ("date,a\n2024-01-01,1,5\n", "Cannot read"),
-        ("date;a\n2024-01-01;1\n", "no column date"),
-        ("date,a\n2024-01-02,1\n2024-01-01,2\n", "times must rise"),
-        ("date,a\n", "holds no numbers"),
+        ("date;a\n2024-01-01;1\n", "use dataset=csv"),
         ("", "Cannot read"),
     ],
 )
-def test_bad_files_are_refused(text, message):
+def test_a_damaged_benchmark_is_refused(text, message):
     Path("x.csv").write_text(text)
     with pytest.raises(UserError, match=message):
-        read("dataset=csv", "dataset.path=x.csv")
+        read("dataset=weather", "data_dir=.", "dataset.path=x.csv")
 
 
 @pytest.mark.parametrize(

@@ -65,6 +65,12 @@ def test_two_nodes_under_torchrun_train_as_one_process_does():
     assert shared["test"]["mse"] == approx(alone["test"]["mse"], rel=1e-4)
 
 
+def test_a_login_node_needs_no_gpu_to_plan_for_some(cli):
+    cluster = ["hydra/launcher=submitit_slurm", "trainer.accelerator=gpu", "--dry-run"]
+    code, out, _ = cli("train", "-m", "seed=1,2", *cluster)
+    assert (code, "2 to train: through submitit_slurm" in out) == (0, True)
+
+
 def test_a_batch_must_divide_among_the_devices():
     with pytest.raises(varicast.UserError, match="shared among 2 devices"):
         varicast.train([*TWO, "batch_size=7"])

@@ -10,12 +10,16 @@ PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 
 def test_every_key_is_documented():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    choices = [f"{group}={name}" for group in ("model", "dataset") for name in COMPOSER.options(group)]
+    choices = [
+        f"{group}={name}" for group in ("model", "dataset") for name in COMPOSER.options(group)
+    ]
     keys = set()
     for choice in choices:
         values = settings(choice, *["dataset.path=x"] * (choice == "dataset=csv")).model_dump()
         keys |= set(dotted_keys(values))
-    internal = r"choices|trainer|optimizer$|early_stopping$|model\.(_target_|inverted|attention|ablation)"
+    internal = (
+        r"choices|trainer|optimizer$|early_stopping$|model\.(_target_|inverted|attention|ablation)"
+    )
     assert [key for key in keys if not re.match(internal, key) and f"`{key}`" not in text] == []
 
 

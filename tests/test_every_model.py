@@ -11,7 +11,7 @@ from torch.testing import assert_close
 import varicast
 from varicast.batch import DataShape
 from varicast.data.module import ForecastData
-from varicast.training.checkpoint import load_model
+from varicast.training.checkpoint import Checkpoint
 
 ATTENTIONS = ("flash", "probsparse", "lsh", "flow")
 MODELS = [
@@ -70,7 +70,10 @@ def test_a_saved_model_gives_the_same_forecasts(overrides):
     error = np.load(folder / "pred.npy") - np.load(folder / "true.npy")
     assert error.shape == (73, 8, 1)
     assert np.square(error).mean() == pytest.approx(record["test"]["mse"], rel=1e-5)
-    assert sum(p.numel() for p in load_model(folder / "best.ckpt").parameters()) == record["params"]
+    assert (
+        sum(p.numel() for p in Checkpoint.load(folder / "best.ckpt").model.parameters())
+        == record["params"]
+    )
 
 
 @pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -16,7 +16,7 @@ def test_the_wheel_runs_a_sweep_outside_the_checkout(tmp_path):
     assert "varicast = varicast.cli:main" in entry_points.read_text()
 
     script = (
-        "import varicast.cli, varicast.config.composer as c; print(c.CONF_DIR); "
+        "import varicast.cli, varicast.config.paths as c; print(c.CONF_DIR); "
         "raise SystemExit(varicast.cli.main(['train', 'model=naive', '-m', 'pred_len=24,48']))"
     )
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site-packages")}

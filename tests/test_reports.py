@@ -66,6 +66,12 @@ def test_what_changes_the_task_makes_rows(key, values):
     assert (header[1], [row[1] for row in rows]) == (key, values)
 
 
+def test_a_score_on_part_of_the_validation_split_cannot_win():
+    write_run("trainer.limit_val_batches=1", test=0.1, val=0.1, windows=4)
+    write_run("", test=0.7, val=0.5)
+    assert tables()["Test"][1][2] == "0.700"
+
+
 def test_no_average_over_a_missing_horizon():
     write_run("pred_len=24", 0.2)
     write_run("pred_len=48", None)

@@ -3,14 +3,14 @@
 import json
 import os
 import sys
+import types
 from pathlib import Path
 
 import pytest
-from helpers import PAUSABLE, TINY, snapshot
+from helpers import PAUSABLE, TINY, Zero, snapshot
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import varicast
-from varicast.runs.code import _parse, code_checksum
 
 RUN = [*TINY, "trainer.max_epochs=4", PAUSABLE]
 
@@ -89,6 +89,30 @@ def test_an_edited_file_is_scored_anew(train_on, frame_r, cli):
     assert (f"{new['test']['mse']:.3f}" in out, f"{old['test']['mse']:.3f}" in out) == (True, False)
 
 
+def test_a_restored_file_brings_its_run_back_into_the_tables(train_on, frame_r, cli):
+    first = train_on(frame_r)
+    edited = train_on(frame_r.assign(a=frame_r.a**2))
+    assert train_on(frame_r) == first
+    out = cli("report", "multirun_outputs")[1]
+    assert [f"{r['test']['mse']:.3f}" in out for r in (first, edited)] == [True, False]
+
+
+def test_a_model_without_a_file_is_never_reused(monkeypatch):
+    notebook = types.ModuleType("notebook")
+    notebook.Net = type("Net", (Zero,), {"__module__": "notebook"})
+    monkeypatch.setitem(sys.modules, "notebook", notebook)
+    run = [*TINY, "model=naive", "model._target_=notebook.Net"]
+    assert varicast.train(run)["id"] != varicast.train(run)["id"]
+
+
+def test_predictions_that_cannot_be_written_fail_the_command_but_keep_the_score(cli):
+    record = varicast.train([*TINY, "model=naive"])
+    Path(record["folder"], "pred.npy").mkdir()
+    code, _, err = cli("train", *TINY, "model=naive", "save_predictions=true")
+    assert (code, "Cannot write" in err) == (1, True)
+    assert varicast.train([*TINY, "model=naive"]) == record
+
+
 def test_a_users_model_is_trained_anew_when_its_code_changes(monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -100,17 +124,15 @@ def test_a_users_model_is_trained_anew_when_its_code_changes(monkeypatch):
         "        return super().forward(batch) + LEVEL\n"
     )
 
-    def in_new_process(source):
+    def reimported(source):
         Path("mylevel.py").write_text(source)
         for name in ("ownnet", "mylevel"):
             sys.modules.pop(name, None)
-        code_checksum.cache_clear()
-        _parse.cache_clear()
         return varicast.train([*TINY, "model=mine"], config_dir="own")
 
-    first = in_new_process("LEVEL = 1")
-    assert in_new_process('"""Words."""\nLEVEL  =  1  # more words') == first
-    assert in_new_process("LEVEL = 2")["test"]["mse"] > first["test"]["mse"]
+    first = reimported("LEVEL = 1")
+    assert reimported('"""Words."""\nLEVEL  =  1  # more words') == first
+    assert reimported("LEVEL = 2")["test"]["mse"] > first["test"]["mse"]
 
 
 def test_the_code_checksum_covers_the_path_of_a_run():

@@ -127,7 +127,7 @@ def test_metrics_equal_their_definitions_and_skip_zero_truths():
     truth = rng.integers(0, 5, size=(50, 7, 3)).astype(float)
     forecast = truth + rng.normal(size=truth.shape)
     scaler = Scaler(mean=np.array([2.0, 0.7, 1 / 3]), deviation=np.array([1.0, 0.3, 9.0]))
-    errors = ForecastErrors(scaler, relative=True)
+    errors = ForecastErrors(scaler, relative=True, masked=False)
     for part in (slice(0, 32), slice(32, None)):
         errors.update(*(torch.from_numpy(scaler.apply(x[part])) for x in (forecast, truth)))
     found = errors.compute()

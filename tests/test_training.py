@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import varicast
 from varicast.batch import DataShape
-from varicast.training.build import build_model
+from varicast.training.model import build_model
 
 
 def scripted(*offsets):
@@ -65,6 +65,14 @@ def test_demo_beats_both_naive_forecasts_at_either_precision():
     assert full["test"]["mse"] < 0.7 * min(seasonal, full["naive"]["mse"])
     assert half["test"]["mse"] == approx(full["test"]["mse"], rel=0.01)
     assert half["test"]["mse"] != full["test"]["mse"]
+
+
+def test_gradients_can_be_clipped_under_bf16():
+    free, clipped = (
+        varicast.train([*TINY, "precision=bf16", f"trainer.gradient_clip_val={x}"])
+        for x in (0, 1e-9)
+    )
+    assert free["val"]["mse"] < clipped["val"]["mse"]
 
 
 def test_early_stopping_goes_back_to_the_best_epoch(train_on, flat):

@@ -1,8 +1,21 @@
-# A comma-separated file of your own: a header, a column of ISO dates, then numbers.
+# A table of your own, in any usual format. null leaves a decision to the reader.
 defaults:
   - base/series
   - _self_
 
 source: table
 path: ???
-time_column: date
+future: null
+calendar: auto
+period: auto
+time_column: null
+day_first: null
+timezone: null
+max_gap: 12
+id_column: null
+ids: null
+missing: null
+header: null
+decimal: null
+encoding: null
+sheet: 0

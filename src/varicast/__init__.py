@@ -1,10 +1,22 @@
 """Multivariate time-series forecasting on Hydra and PyTorch Lightning."""
 
 import logging
+from typing import TYPE_CHECKING, Any
 
 from varicast.errors import UserError
 from varicast.sweeps.api import sweep, train
 
-__all__ = ["UserError", "sweep", "train"]
+if TYPE_CHECKING:
+    from varicast.forecasting.forecaster import Forecaster
+
+__all__ = ["Forecaster", "UserError", "sweep", "train"]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Forecaster":
+        raise AttributeError(f"module 'varicast' has no attribute {name!r}")
+    from varicast.forecasting.forecaster import Forecaster  # it brings torch
+
+    return Forecaster

@@ -1,7 +1,7 @@
 """What a model is told: a `DataShape` when it is built and a `Batch` at every call.
 
 Axes, here and throughout the package: B windows, L look-back, T horizon, N variates,
-C calendar features, D model width, H heads.
+C calendar features, K known-future covariates, D model width, H heads.
 """
 
 from dataclasses import dataclass
@@ -23,6 +23,12 @@ class DataShape:
     """Rows in one seasonal cycle; 1 where there is none."""
     targets: tuple[int, ...] | None = None
     """The scored variates, in rising order; None for all. A model may return just these."""
+    covariates: int = 0
+    """Columns known in advance. A model that reads them sets `uses_covariates = True`."""
+
+    @property
+    def scored(self) -> list[int]:
+        return list(self.targets or range(self.variates))
 
 
 class Batch(NamedTuple):
@@ -34,5 +40,7 @@ class Batch(NamedTuple):
     """[B, L, C]; C is 0 for data without dates."""
     future_calendar: Tensor
     """[B, T, C]."""
+    covariates: Tensor
+    """[B, L + T, K], standardised."""
     position: Tensor
     """[B]: the row number, in the whole series, of each window's first forecast step."""

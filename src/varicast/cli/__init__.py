@@ -1,10 +1,11 @@
 """The `varicast` command. It imports torch only once work starts."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 
-from varicast.cli import data, report, train
+from varicast.cli import data, forecast, report, train
 from varicast.errors import UserError
 
 
@@ -16,12 +17,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("train", help="train and score one run, or a sweep with -m")
+    forecast.add_parser(commands)
     report.add_parser(commands)
     data.add_parser(commands)
     try:
         if argv[:1] == ["train"]:  # its flags are Hydra's
             return train.main(argv[1:])
-        args = parser.parse_args(argv or ["--help"])
+        # argparse takes no positional word after a flag.
+        options = [word for word in argv if re.match(r"dataset\.\w+=", word)]
+        args = parser.parse_args([word for word in argv if word not in options] or ["--help"])
+        if options and "options" not in args:
+            parser.error(f"unrecognized arguments: {options[0]}")
+        args.options = getattr(args, "options", []) + options
         return args.command(args)
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)

@@ -1,7 +1,8 @@
 """`varicast data`."""
 
 import argparse
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from varicast.errors import UserError
 
@@ -10,17 +11,64 @@ if TYPE_CHECKING:
 
 
 def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    actions = commands.add_parser("data", help="list or download datasets").add_subparsers(
-        required=True, metavar="ACTION"
-    )
+    actions = commands.add_parser(
+        "data", help="list or download benchmarks, or inspect a file"
+    ).add_subparsers(required=True, metavar="ACTION")
     listing = actions.add_parser("list", help="show the datasets, and which files are present")
     listing.set_defaults(command=_list)
     download = actions.add_parser("download", help="fetch benchmark files now")
     download.add_argument("names", nargs="+", metavar="NAME")
     download.set_defaults(command=_download)
+    inspect = actions.add_parser("inspect", help="show how a file of your own is understood")
+    inspect.add_argument("file", type=Path, metavar="FILE")
+    add_reader_options(inspect)
+    inspect.set_defaults(command=_inspect)
     for parser in (listing, download):
         parser.add_argument("--data-dir", help="default: VARICAST_DATA_DIR, else the user's cache")
         parser.add_argument("--config-dir", help="a folder with dataset/ configs of your own")
+
+
+def add_reader_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "options", nargs="*", metavar="dataset.KEY=VALUE", help="how to read the file"
+    )
+
+
+def reader_options(args: argparse.Namespace) -> dict[str, Any]:
+    from hydra.core.override_parser.overrides_parser import OverridesParser
+
+    from varicast.config.overrides import parse_overrides
+
+    parsed = parse_overrides(args.options, OverridesParser.create())
+    return {item.key_or_group.removeprefix("dataset."): item.value() for item in parsed}
+
+
+def _inspect(args: argparse.Namespace) -> int:
+    import pandas as pd
+
+    from varicast.config.tables import table_options
+    from varicast.data.tables.files import open_sheet
+    from varicast.data.tables.understand import understand
+    from varicast.reporting import terminal
+
+    # So that the words of a training command can be pasted here.
+    given = {
+        k: v for k, v in reader_options(args).items() if k not in ("target", "future", "columns")
+    }
+    options = table_options(None, given)
+    series, notes = understand(open_sheet(args.file, options), options)
+    for note in (f"{len(series):,} rows x {len(series.columns):,} variates.", *notes):
+        terminal.say(note)
+    rows = [
+        [
+            str(name),
+            f"{values.count():,}",
+            *(f"{x:.8g}" for x in (values.mean(), values.min(), values.max())),
+        ]
+        for name, values in pd.DataFrame(series.values, columns=series.columns, copy=False).items()
+    ]
+    terminal.print_rows(["variate", "values", "mean", "min", "max"], rows, labels=1)
+    return 0
 
 
 def _settings(args: argparse.Namespace, names: list[str] | None) -> "list[Settings]":

@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, get_type_hints
+from typing import Any, TypeVar, get_type_hints
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
-from varicast.config.schema import Settings
 from varicast.errors import UserError, suggest
+
+S = TypeVar("S", bound=BaseModel)
 
 
 def unknown_key(key: str, known: Iterable[str]) -> UserError:
@@ -41,18 +42,20 @@ def _wrong_value(key: str, problem: Mapping[str, Any]) -> UserError:
     return UserError(f"{key}={problem['input']} is not valid: {reason}.")
 
 
-def check_settings(values: dict[str, Any]) -> Settings:
+def check_section(kind: type[S], prefix: str, values: dict[str, Any]) -> S:
+    """Check the keys under `prefix`, which is empty for the whole config."""
     try:
-        return Settings.model_validate(values)
+        return kind.model_validate(values)
     except ValidationError as error:
         problem = error.errors()[0]
         path = [part for part in problem["loc"] if isinstance(part, str)]
         if path[0] == "dataset":
             del path[1:2]  # pydantic inserts the kind of source here
-        key = ".".join(path[:2])
+        nested = isinstance(values.get(path[0]), dict)
+        key = ".".join(filter(None, [prefix, *path[: 1 + nested]]))
         if problem["type"] == "extra_forbidden":
-            known = [name for name in dotted_keys(values) if not f"{name}.".startswith(f"{key}.")]
-            raise unknown_key(key, known) from None
+            keys = dotted_keys(values, f"{prefix}." if prefix else "")
+            raise unknown_key(key, [k for k in keys if not f"{k}.".startswith(f"{key}.")]) from None
         if problem["type"] == "missing":
             raise UserError(f"{key} needs a value.") from None
         raise _wrong_value(key, problem) from None

@@ -25,16 +25,15 @@ from hydra.errors import HydraException, MissingConfigException
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from yaml import YAMLError
 
-from varicast.config.checks import check_settings, dotted_keys, unknown_key
+from varicast.config.checks import check_section, dotted_keys, unknown_key
 from varicast.config.options import settle_options
-from varicast.config.overrides import parse_overrides
+from varicast.config.overrides import parse_overrides, quoted
+from varicast.config.paths import CONF_DIR
 from varicast.config.schema import Settings
 from varicast.errors import UserError, suggest
 
-_PACKAGE = Path(__file__).parents[1]
-# In a checkout, the top-level folder is the live one; a wheel carries its own copy.
-CONF_DIR = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 CONFIG_NAME = "config"
 HYDRA_VERSION = "1.3"
 
@@ -73,6 +72,8 @@ class Composer:
             )
         with _as_user_errors():
             [combinations] = BasicSweeper.split_arguments(parsed, None)
+        if not combinations:
+            raise UserError("The sweep is empty: a range or glob in it has no values.")
         composed = [self._job(combination) for combination in combinations]
         # An option that some of the jobs lack is left out of those. One that all lack is a mistake.
         for key, complaint in composed[0][1].items():
@@ -96,13 +97,15 @@ class Composer:
         self, jobs: Sequence[Job], task: Callable[[DictConfig], Any], options: Sequence[str]
     ) -> Sequence[JobReturn]:
         """Run `task` once per job through a Hydra launcher. `options` are overrides for Hydra."""
-        config = self._compose([*jobs[0].overrides, *options])
-        config.hydra.mode = RunMode.MULTIRUN
+        # Launchers compose each job's config again as it starts. The jobs are checked already, so
+        # they get a stub, which is quicker and which no edit during the sweep can break.
+        folder = quoted(jobs[0].settings.output_folder.as_posix())
+        overrides = [*filter(_is_hydra, jobs[0].overrides), *options, f"hydra.sweep.dir={folder}"]
+        config = self._loader.load_configuration("launch", overrides, RunMode.MULTIRUN)
         launcher = Plugins.instance().instantiate_launcher(
             HydraContext(self._loader, Callbacks(config)), task, config
         )
-        own = [[item for item in job.overrides if not _is_hydra(item)] for job in jobs]
-        return launcher.launch(own, initial_job_idx=0)
+        return launcher.launch([[] for _ in jobs], initial_job_idx=0)
 
     def _dataset_unchanged(self, name: str, dataset: dict[str, Any]) -> bool:
         if dataset.get("source") != "benchmark":
@@ -137,6 +140,12 @@ class Composer:
         for item in overrides:
             if re.fullmatch("(model|dataset|preset)=(null)?", item):
                 raise UserError(f"{item} needs a name. To do without a preset, use preset=none.")
+            if re.match(r"(model|dataset|preset)=\[", item):
+                raise UserError(f"{item} takes one name. Sweep with -m and no brackets.")
+            if re.match(r"hydra\.(run|sweep)\.", _key(item)):
+                raise UserError(f"{_key(item)} has no effect here. Set output_dir.")
+            if re.match(r"hydra[./]sweeper", _key(item)):
+                raise UserError(f"{_key(item)} cannot be set. Give the values to sweep as key=a,b.")
         try:
             config = self._compose(overrides)
         except _UnknownKey as unknown:
@@ -165,6 +174,13 @@ class Composer:
                 chosen.get("dataset"), values.get("dataset", {})
             ),
         }
+        dataset = values.get("dataset", {})
+        if values.get("features") == "auto":  # a benchmark's target counts only under S and MS
+            values["features"] = (
+                "MS"
+                if dataset.get("source") == "table" and dataset.get("target") is not None
+                else "M"
+            )
         idle = settle_options(values, chosen.get("model"))
         complaints = {
             _key(item): UserError(f"{item} has no effect: {idle[_key(item)]}.")
@@ -172,7 +188,7 @@ class Composer:
             if _key(item) in idle and item != "ablation=baseline"
         }
         used = tuple(item for item in overrides if _key(item) not in idle)
-        return Job(used, check_settings(values)), complaints
+        return Job(used, check_section(Settings, "", values)), complaints
 
 
 class _UnknownKey(UserError):
@@ -211,6 +227,6 @@ def _as_user_errors() -> Iterator[None]:
         yield
     except MissingMandatoryValue as error:
         raise UserError(f"{error.full_key} needs a value: add {error.full_key}=...") from None
-    except (HydraException, OmegaConfBaseException) as error:
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
         text = str(error) or str(error.__cause__)
         raise UserError(" ".join(text.split("\n    full_key")[0].split())) from None

@@ -5,8 +5,9 @@ from argparse import Namespace
 from hydra._internal.utils import _run_hydra, get_args_parser
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from varicast.config.composer import CONF_DIR, CONFIG_NAME, Composer
+from varicast.config.composer import CONFIG_NAME, Composer
 from varicast.config.overrides import parse_overrides
+from varicast.config.paths import CONF_DIR
 from varicast.errors import UserError
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from varicast.errors import UserError
+
 ROOT_OPTIONS = ("attention", "inverted", "ablation")
 """Kept at the root of the config, so that they can be swept across models."""
 
@@ -19,6 +21,9 @@ def settle_options(values: dict[str, Any], model_name: str) -> dict[str, str]:
         values.pop(name, None)
         if name not in model:
             idle[name] = f"model {model_name} has no such option"
+    # `no` and `off` are text to Hydra, and the conditions below must see what the model will.
+    if not isinstance(model.get("inverted", True), bool):
+        raise UserError(f"inverted={model['inverted']} is not valid: it should be true or false.")
     needs: Mapping[str, Mapping[str, list[Any]]] = model.pop("needs", {})
     for name, conditions in needs.items():
         for other, allowed in conditions.items():
@@ -27,4 +32,7 @@ def settle_options(values: dict[str, Any], model_name: str) -> dict[str, str]:
                 idle[name] = idle[f"model.{name}"] = f"it needs {other}={choices}"
                 model[name] = None
                 break
+        else:
+            if model.get(name) is None:
+                raise UserError(f"model.{name} needs a value.")
     return idle

@@ -17,7 +17,7 @@ def parse_overrides(overrides: Sequence[str], parser: OverridesParser) -> list[O
 def _parse(override: str, parser: OverridesParser) -> Override:
     # Any `trainer.*` key may be set without Hydra's `+`; they are checked against Trainer.
     override = re.sub(r"^\+?trainer\.", "++trainer.", override)
-    for spelling in (override, _quoted(override)):
+    for spelling in (override, _with_quotes(override)):
         try:
             return parser.parse_overrides([spelling])[0]
         except OverrideParseException:
@@ -27,10 +27,14 @@ def _parse(override: str, parser: OverridesParser) -> Override:
     )
 
 
-def _quoted(override: str) -> str:
+def quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _with_quotes(override: str) -> str:
     """Quote each item of the value: Hydra takes no bare `données.csv` or `T (degC)`."""
     key, equals, value = override.partition("=")
     listed = value.startswith("[") and value.endswith("]")
     items = (value[1:-1] if listed else value).split(",")
-    quoted = ",".join(QuotedString(item.strip(), Quote.single).with_quotes() for item in items)
-    return f"{key}{equals}[{quoted}]" if listed else f"{key}{equals}{quoted}"
+    text = ",".join(quoted(item.strip()) for item in items)
+    return f"{key}{equals}[{text}]" if listed else f"{key}{equals}{text}"

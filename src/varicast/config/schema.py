@@ -2,9 +2,19 @@
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from zoneinfo import available_timezones
 
 import platformdirs
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    StrictFloat,
+    StrictInt,
+    field_validator,
+)
 
 
 class Section(BaseModel):
@@ -28,7 +38,7 @@ class SeriesConfig(Section):
     split_rule: Literal["standard", "pems"]
     freq: str | None
     calendar: str | None
-    period: PositiveInt
+    period: PositiveInt | Literal["auto"]
     horizons: tuple[PositiveInt, ...]
 
     @field_validator("split")
@@ -56,16 +66,41 @@ class BenchmarkConfig(SeriesConfig):
     zero_for: float | None
 
 
-class TableConfig(SeriesConfig):
+class TableOptions(Section):
+    """How a user's table is read. None leaves a decision to the reader."""
+
+    time_column: Names | None
+    day_first: bool | None
+    timezone: str | None
+    freq: str | None
+    max_gap: Annotated[int, Field(ge=0)]
+    id_column: str | None
+    ids: Names | None
+    missing: Annotated[tuple[StrictFloat | str, ...], BeforeValidator(_listed)] | None
+    header: bool | None
+    decimal: Literal["point", "comma"] | None
+    encoding: str | None
+    sheet: StrictInt | str
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        if name is not None and name not in available_timezones():
+            raise ValueError("give a name such as Europe/Berlin")
+        return name
+
+
+class TableConfig(SeriesConfig, TableOptions):
     """A user's own file."""
 
     source: Literal["table"]
     path: str
-    time_column: str | None
+    future: Names | None
 
 
 class SyntheticConfig(SeriesConfig):
     source: Literal["synthetic"]
+    period: PositiveInt
     rows: PositiveInt
     variates: PositiveInt
     lag: Annotated[int, Field(ge=0)]

@@ -4,14 +4,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 from pytorch_lightning import LightningDataModule
 
-from varicast.batch import DataShape
 from varicast.config.schema import Settings
-from varicast.data import calendar
+from varicast.data.roles import assign_roles
 from varicast.data.scaler import Scaler
 from varicast.data.sources import load
 from varicast.data.splits import make_splits
@@ -25,37 +23,25 @@ class ForecastData(LightningDataModule):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self.settings = settings
-        dataset = settings.dataset
-        series, self.checksum, *_ = load(dataset, settings.data_folder)
-        if dataset.columns is not None:
-            series = series.select(dataset.columns, "dataset.columns")
-        target = dataset.target or series.columns[-1:]
-        if settings.features == "S":
-            series = series.select(target, "dataset.target")
-        self.series = series
-        self.targets: list[int] | None = None
-        """The scored variates; None for all of them."""
-        if settings.features == "MS":
-            self.targets = sorted(series.positions(target, "dataset.target"))
-        self.splits = make_splits(len(series), dataset, settings.seq_len, settings.pred_len)
+        loaded = load(settings.dataset, settings.data_folder)
+        self.checksum = loaded.checksum
+        self.series, self.end, self.shape, notes = assign_roles(loaded.series, settings)
+        self.notes = (*loaded.notes, *notes)
+        lengths = (settings.seq_len, settings.pred_len)
+        self.splits = make_splits(self.end, settings.dataset, *lengths, self.series.breaks)
         self.held_out = "test" if "test" in self.splits else "val"
-        features: tuple[str, ...] = ()
-        if series.times is not None and dataset.calendar is not None:
-            integers = settings.model.get("embed") in ("fixed", "learned")
-            features = calendar.feature_names(dataset.calendar, integers=integers)
-        self.shape = DataShape(
-            variates=len(series.columns),
-            seq_len=settings.seq_len,
-            pred_len=settings.pred_len,
-            calendar=features,
-            period=dataset.period,
-            targets=None if self.targets is None else tuple(self.targets),
-        )
+        for name, split in self.splits.items():
+            if np.isnan(
+                self.series.values[split.origins[0] : split.rows.stop, self.shape.scored]
+            ).all():
+                raise UserError(
+                    f"The targets have no value in the {name} split. Change dataset.split."
+                )
 
     def describe(self) -> str:
         windows = " / ".join(f"{len(split.origins):,}" for split in self.splits.values())
         return (
-            f"{len(self.series):,} rows x {self.shape.variates:,} variates; "
+            f"{self.end:,} rows x {self.shape.variates:,} variates; "
             f"{windows} windows ({' / '.join(self.splits)})"
         )
 
@@ -65,36 +51,19 @@ class ForecastData(LightningDataModule):
 
     @property
     def target_scaler(self) -> Scaler:
-        return self.scaler if self.targets is None else self.scaler.select(self.targets)
+        return self.scaler.select(self.shape.scored)
 
     @property
     def target_names(self) -> list[str]:
-        columns = self.series.columns
-        return list(columns) if self.targets is None else [columns[i] for i in self.targets]
+        return [self.series.columns[index] for index in self.shape.scored]
 
     @cached_property
     def store(self) -> WindowStore:
-        times = self.series.times
-        dates = np.empty((len(self.series), 0), np.float32)
-        if times is not None:
-            dates = calendar.features(times, self.shape.calendar)
         device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
-        return WindowStore(self._standardised(), dates, self.targets, self.shape, device)
-
-    def _standardised(self) -> NDArray[np.float32]:
-        values = self.scaler.apply(self.series.values)
-        for name, split in self.splits.items():
-            rows = values[split.rows.start : split.rows.stop]
-            # Only the PEMS arrays can hold NaNs. As published, they are filled within each split.
-            if np.isnan(rows).any():
-                rows[:] = pd.DataFrame(rows).ffill().bfill()
-                if (empty := np.isnan(rows).any(axis=0)).any():
-                    column = self.series.columns[empty.argmax()]
-                    raise UserError(f"Column {column} has no value in the {name} split.")
-        return values
+        return WindowStore(self.series, self.scaler, self.shape, device)
 
     def train_dataloader(self) -> WindowLoader:
-        origins = self._origins("train")
+        origins = self.splits["train"].origins
         size = min(self.settings.batch_size, len(origins))
         rank, ranks = self._share
         # Every process must have a part of each batch, and an equal one.
@@ -109,22 +78,17 @@ class ForecastData(LightningDataModule):
         return WindowLoader(self.store, shuffled, size, rank, ranks)
 
     def val_dataloader(self) -> WindowLoader:
-        return self.in_order("val", *self._share)
+        return self.in_order(self.splits["val"].origins, *self._share)
 
     def test_dataloader(self) -> WindowLoader:
-        return self.in_order(self.held_out, *self._share)
+        return self.in_order(self.splits[self.held_out].origins, *self._share)
 
-    def in_order(self, split: str, rank: int = 0, ranks: int = 1) -> WindowLoader:
-        size = self.settings.batch_size
-        return WindowLoader(self.store, lambda: self._origins(split), size, rank, ranks)
+    def in_order(self, origins: NDArray[np.int64], rank: int = 0, ranks: int = 1) -> WindowLoader:
+        return WindowLoader(self.store, lambda: origins, self.settings.batch_size, rank, ranks)
 
     @property
     def _share(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
-
-    def _origins(self, split: str) -> NDArray[np.int64]:
-        origins = self.splits[split].origins
-        return np.arange(origins.start, origins.stop, dtype=np.int64)
 
     def transfer_batch_to_device(
         self, batch: Any, device: torch.device, dataloader_idx: int

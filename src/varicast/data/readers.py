@@ -35,7 +35,7 @@ def read_csv(
         if time_column not in frame:
             raise UserError(
                 f"{path} has no column {time_column}: its header begins {frame.columns[0]!r}. "
-                "Save it with commas and one header line, or set dataset.time_column."
+                "For a file of your own, use dataset=csv."
             )
         written = frame.pop(time_column)
         # Where no format is given the year comes first, so day and month cannot be swapped.

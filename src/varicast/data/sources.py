@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from pandas.tseries.frequencies import to_offset
 
 from varicast.config.schema import (
     BenchmarkConfig,
@@ -18,8 +17,11 @@ from varicast.config.schema import (
 )
 from varicast.data.download import fetch
 from varicast.data.readers import read_csv, read_npz
-from varicast.data.series import Series
+from varicast.data.series import Layout, Series
+from varicast.data.steps import Step
 from varicast.data.synthetic import lagged_seasons, tutorial_weather
+from varicast.data.tables.files import open_sheet, require_within_limit
+from varicast.data.tables.understand import understand
 from varicast.errors import UserError
 
 
@@ -34,21 +36,16 @@ class Loaded(NamedTuple):
 
 def load(dataset: DatasetConfig, data_dir: Path) -> Loaded:
     if dataset.freq is not None:
-        try:
-            to_offset(dataset.freq)
-        except ValueError:
-            raise UserError(
-                f"dataset.freq={dataset.freq} is not a step. Use one like 15min, h, D, W or MS."
-            ) from None
-    if isinstance(dataset, TutorialConfig):
-        return Loaded(tutorial_weather(dataset), None)
-    if isinstance(dataset, SyntheticConfig):
+        Step(dataset.freq)
+    if isinstance(dataset, TutorialConfig | SyntheticConfig):
         return _generate(dataset)
-    if isinstance(dataset, BenchmarkConfig):
-        path = fetch(dataset, data_dir)
-    else:
-        path = Path(dataset.path).expanduser()
+    path = (
+        fetch(dataset, data_dir)
+        if isinstance(dataset, BenchmarkConfig)
+        else Path(dataset.path).expanduser()
+    )
     try:
+        require_within_limit(path, path.stat().st_size)
         with path.open("rb") as file:
             checksum = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
@@ -56,21 +53,29 @@ def load(dataset: DatasetConfig, data_dir: Path) -> Loaded:
     return _read(dataset, path, checksum)
 
 
+def _with_layout(series: Series, dataset: DatasetConfig) -> Series:
+    """Describe data that is not a user's table, so that tables can be read in its place."""
+    dated = series.times is not None
+    time_columns = (getattr(dataset, "time_column", None) or "date",) * dated
+    return replace(series, layout=Layout(time_columns, freq=dataset.freq if dated else None))
+
+
 @lru_cache(maxsize=2)
-def _generate(dataset: SyntheticConfig) -> Loaded:
-    return Loaded(lagged_seasons(dataset), None)
+def _generate(dataset: SyntheticConfig | TutorialConfig) -> Loaded:
+    series = (
+        lagged_seasons(dataset)
+        if isinstance(dataset, SyntheticConfig)
+        else tutorial_weather(dataset)
+    )
+    return Loaded(_with_layout(series, dataset), None)
 
 
 # The checksum is part of the key, so that an edited file is read again.
 @lru_cache(maxsize=8)
 def _read(dataset: BenchmarkConfig | TableConfig, path: Path, checksum: str) -> Loaded:
     if isinstance(dataset, TableConfig):
-        series = read_csv(path, time_column=dataset.time_column)
-        if series.times is not None and not (
-            series.times.is_monotonic_increasing and series.times.is_unique
-        ):
-            raise UserError(f"{path}: the times must rise from row to row. Sort the file.")
-        return Loaded(series, checksum)
+        series, notes = understand(open_sheet(path, dataset), dataset)
+        return Loaded(series, checksum, tuple(notes))
 
     if dataset.format == "npz":
         series = read_npz(path)
@@ -81,6 +86,7 @@ def _read(dataset: BenchmarkConfig | TableConfig, path: Path, checksum: str) -> 
             time_column=dataset.time_column,
             time_format=dataset.time_format,
         )
+    series = _with_layout(series, dataset)
     if dataset.zero_for is not None:
         series = replace(
             series, values=np.where(series.values == dataset.zero_for, 0, series.values)

@@ -1,7 +1,13 @@
 """Cut a series into training, validation and test windows."""
 
+from bisect import bisect
+from collections.abc import Sequence
 from fractions import Fraction
+from itertools import pairwise
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from varicast.config.schema import SeriesConfig
 from varicast.errors import UserError
@@ -12,8 +18,18 @@ _TITLES = {"train": "training", "val": "validation", "test": "test"}
 class Split(NamedTuple):
     rows: range
     """The rows that belong to the split. Every target lies in them."""
-    origins: range
+    origins: NDArray[np.int64]
     """Each window's first target row."""
+
+
+def window_origins(
+    rows: range, seq_len: int, pred_len: int, breaks: Sequence[int], *, borrows: bool = False
+) -> NDArray[np.int64]:
+    """All windows with their targets in `rows` that span no break. Borrowed inputs lie earlier."""
+    edges = [0 if borrows else rows.start, *(row for row in breaks if row < rows.stop), rows.stop]
+    lowest = rows.start if borrows else rows.start + seq_len
+    parts = [np.arange(max(lowest, a + seq_len), b - pred_len + 1) for a, b in pairwise(edges)]
+    return np.concatenate(parts).astype(np.int64)
 
 
 def borders(rows: int, config: SeriesConfig) -> tuple[int, int, int]:
@@ -32,22 +48,40 @@ def borders(rows: int, config: SeriesConfig) -> tuple[int, int, int]:
     return int(train_rows), test_start, rows
 
 
-def make_splits(rows: int, config: SeriesConfig, seq_len: int, pred_len: int) -> dict[str, Split]:
-    ends = borders(rows, config)
-    splits = {}
-    for name, start, end in zip(_TITLES, (0, *ends), ends, strict=False):
-        if name == "test" and not config.split[2]:
-            break
-        # Inputs may reach back into the split before, except under the PEMS rule.
-        borrows = name != "train" and config.split_rule != "pems"
-        origins = range(start if borrows else start + seq_len, end - pred_len + 1)
-        if not origins:
-            needed, keys = (
-                (pred_len, "pred_len") if borrows else (seq_len + pred_len, "seq_len + pred_len")
-            )
-            raise UserError(
-                f"The {_TITLES[name]} split has {end - start:,} rows and needs {needed:,}. "
-                f"Lower {keys} to {end - start:,} or less, or change dataset.split."
-            )
-        splits[name] = Split(range(start, end), origins)
+def make_splits(
+    rows: int, config: SeriesConfig, seq_len: int, pred_len: int, breaks: Sequence[int] = ()
+) -> dict[str, Split]:
+    names = list(_TITLES)[: 3 if config.split[2] else 2]
+    spans = dict(
+        zip(names, (range(*pair) for pair in pairwise((0, *borders(rows, config)))), strict=False)
+    )
+
+    def borrows(name: str) -> bool:
+        return name != "train" and config.split_rule != "pems"
+
+    def cut(past: int, future: int) -> dict[str, Split]:
+        return {
+            name: Split(span, window_origins(span, past, future, breaks, borrows=borrows(name)))
+            for name, span in spans.items()
+        }
+
+    def fails(past: int, future: int) -> bool:
+        return not all(len(split.origins) for split in cut(past, future).values())
+
+    splits = cut(seq_len, pred_len)
+    for name, split in splits.items():
+        if len(split.origins):
+            continue
+        needed = pred_len + (0 if borrows(name) else seq_len)
+        cause = f"has {len(split.rows):,} rows and needs {needed:,}"
+        if len(split.rows) >= needed:
+            cause = f"has no {seq_len + pred_len:,} rows without a gap (see dataset.max_gap)"
+        future = bisect(range(1, pred_len + 1), False, key=lambda n: fails(1, n))
+        past = bisect(range(1, seq_len + 1), False, key=lambda n, t=future: fails(n, t))  # type: ignore[misc]
+        remedy = (
+            f"The most that fits is seq_len={past} pred_len={future}"
+            if future
+            else "Give more rows"
+        )
+        raise UserError(f"The {_TITLES[name]} split {cause}. {remedy}, or change dataset.split.")
     return splits

@@ -8,44 +8,58 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from varicast.batch import Batch, DataShape
+from varicast.data import calendar
+from varicast.data.scaler import Scaler
+from varicast.data.series import Series
+
+
+def carried_forward(values: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Fill [rows, N] from earlier rows alone. Before a first value stands 0, the training mean."""
+    rows = np.where(np.isnan(values), 0, np.arange(len(values))[:, None])
+    return np.nan_to_num(np.take_along_axis(values, np.maximum.accumulate(rows), 0), nan=0)
 
 
 class WindowStore:
     """A standardised series and its calendar features, seen as overlapping windows."""
 
     def __init__(
-        self,
-        values: NDArray[np.float32],
-        calendar: NDArray[np.float32],
-        targets: list[int] | None,
-        shape: DataShape,
-        device: torch.device,
+        self, series: Series, scaler: Scaler, shape: DataShape, device: torch.device
     ) -> None:
-        """`values` is [rows, N] and `calendar` [rows, C]; `targets=None` means every variate."""
-        # Time runs along memory, so a window is N straight copies and inverting it is free.
-        series, dates = (
-            torch.from_numpy(np.ascontiguousarray(table.T)).to(device)
-            for table in (values, calendar)
-        )
-        truth = series if targets is None else series[targets]
+        """The series holds the variates, then the known-future covariates."""
+        values = scaler.apply(series.values)
+        self.has_missing = bool(np.isnan(values).any())
+        dates = np.empty((len(series), 0), np.float32)
+        if series.clock is not None:
+            dates = calendar.features(series.clock, shape.calendar)
+
+        def on_device(table: NDArray[np.float32]) -> Tensor:
+            # Time runs along memory, so a window is N straight copies and inverting it is free.
+            return torch.from_numpy(np.ascontiguousarray(table.T)).to(device)
 
         def windows(table: Tensor, length: int) -> Tensor:
             return table.unfold(1, length, 1).transpose(0, 1)  # a view: [starts, N, length]
 
+        observed = on_device(values)
+        filled = on_device(carried_forward(values)) if self.has_missing else observed
+        truth = observed[list(shape.targets)] if shape.targets else observed[: shape.variates]
+        known = torch.cat([on_device(dates), filled[shape.variates :]])
+
         self.device = device
-        self._seq_len = shape.seq_len
-        self._past = windows(series, shape.seq_len)
+        self._shape = shape
+        self._past = windows(filled[: shape.variates], shape.seq_len)
         self._truth = windows(truth, shape.pred_len)
-        self._calendar = windows(dates, shape.seq_len + shape.pred_len)
+        self._known = windows(known, shape.seq_len + shape.pred_len)
 
     def gather(self, origins: Tensor) -> tuple[Batch, Tensor]:
-        """The inputs and the truth [B, T, targets] of the forecasts that begin at `origins`."""
-        starts = origins - self._seq_len
-        calendar = self._calendar.index_select(0, starts).mT
+        """The inputs, and the truth [B, T, targets] with NaN where it is missing."""
+        seq_len, features = self._shape.seq_len, len(self._shape.calendar)
+        starts = origins - seq_len
+        known = self._known.index_select(0, starts).mT
         batch = Batch(
             past=self._past.index_select(0, starts).mT,
-            past_calendar=calendar[:, : self._seq_len],
-            future_calendar=calendar[:, self._seq_len :],
+            past_calendar=known[:, :seq_len, :features],
+            future_calendar=known[:, seq_len:, :features],
+            covariates=known[..., features:],
             position=origins,
         )
         return batch, self._truth.index_select(0, origins).mT

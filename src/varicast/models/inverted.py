@@ -55,8 +55,11 @@ class InvertedTransformer(nn.Module):
     """Forecast by attending across variates (Liu et al., ICLR 2024, arXiv:2310.06625).
 
     The whole look-back of each variate and of each calendar feature is one token. No parameter
-    depends on their number, so a trained model takes any number of variates.
+    depends on their number, so a trained model takes any number of variates. A covariate that
+    is known in advance is a token too, made from its look-back and its horizon.
     """
+
+    uses_covariates = True
 
     def __init__(
         self,
@@ -67,7 +70,7 @@ class InvertedTransformer(nn.Module):
         ablation: Ablation,
     ) -> None:
         super().__init__()
-        tokens = shape.variates + len(shape.calendar)
+        tokens = shape.variates + len(shape.calendar) + shape.covariates
 
         def fill(slot: str | None) -> nn.Module:
             layer: nn.Module
@@ -92,12 +95,17 @@ class InvertedTransformer(nn.Module):
         self.head = nn.Sequential(
             nn.LayerNorm(parts.d_model), Linear(parts.d_model, shape.pred_len)
         )
+        if shape.covariates:
+            known = Linear(shape.seq_len + shape.pred_len, parts.d_model)
+            self.embed_known = nn.Sequential(known, Dropout(parts.dropout))
         self._ends_per_token = temporal != "transposed attention"
 
     def forward(self, batch: Batch) -> Tensor:
         # Variates have no order, so the tokens get no position encoding.
         tokens = self.embed(torch.cat([batch.past.mT, batch.past_calendar.mT], 1))  # [B, N + C, D]
-        # Nothing is forecast from the calendar tokens, so they go as early as they can.
+        if batch.covariates.shape[-1]:
+            tokens = torch.cat([tokens, self.embed_known(batch.covariates.mT)], 1)
+        # Nothing is forecast from the other tokens, so they go as early as they can.
         variates = slice(batch.past.shape[-1])
         if self._ends_per_token:
             return self.head(self.blocks(tokens, keep=variates)).mT

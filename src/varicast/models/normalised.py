@@ -15,4 +15,6 @@ class Normalised(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         norm, past = InstanceNorm.fit_apply(batch.past)
+        if batch.covariates.shape[-1]:
+            batch = batch._replace(covariates=InstanceNorm.fit_apply(batch.covariates)[1])
         return norm.undo(self.net(batch._replace(past=past)))

@@ -14,7 +14,7 @@ from varicast.reporting.markup import latex, markdown
 from varicast.reporting.page import page
 from varicast.reporting.published import published, variant
 from varicast.reporting.results import Results
-from varicast.runs.files import write_text
+from varicast.runs.files import spreadsheet_text, write_text
 from varicast.runs.folder import Record, read_records
 
 
@@ -26,10 +26,11 @@ def write_reports(folder: Path) -> Path:
             records = read_records(folder)
             results = Results(records)
             tables = results.tables()
-            write_text(folder / "results.csv", _csv(records, results.superseded))
             write_text(folder / "results.md", markdown(tables))
             write_text(folder / "results.tex", latex(tables[0]))
             write_text(folder / "report.html", page(folder.resolve().name, results, tables))
+            # Last, since a spreadsheet on Windows may hold it open.
+            write_text(folder / "results.csv", _csv(records, results.superseded))
     except OSError as error:
         raise UserError(f"Cannot write the reports in {folder}: {error.strerror}.") from None
     return folder / "report.html"
@@ -59,5 +60,4 @@ def _csv(records: Sequence[Record], superseded: Sequence[Record]) -> str:
 
 
 def _inert(value: Any) -> Any:
-    """Keep a spreadsheet from running text as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+    return spreadsheet_text(value) if isinstance(value, str) else value

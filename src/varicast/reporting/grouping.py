@@ -70,6 +70,15 @@ class Trial:
         scores = self.scores("val", "mse")
         return fmean(scores.values()) if scores else float("inf")
 
+    @property
+    def rank(self) -> tuple[float, float]:
+        """A score on part of the validation split, as in a smoke test, cannot beat one on all."""
+        return -min(self.scores("val", "windows").values(), default=0), self.validation
+
+
+def _last_use(record: Record) -> str:
+    return str(record.get("used", record["finished"]))
+
 
 def _options(record: Record) -> dict[str, Any]:
     options = flattened(
@@ -89,10 +98,10 @@ def trials(records: Iterable[Record]) -> tuple[list[Trial], list[Record]]:
     # A table compares models on one version of each file: the latest.
     latest_data = {
         record["data"]["file"]: record["data"]["checksum"]
-        for record, _ in sorted(with_options, key=lambda pair: pair[0]["finished"])
+        for record, _ in sorted(with_options, key=lambda pair: _last_use(pair[0]))
     }
     for pairs in grouped(with_options, same_but_for_seed).values():
-        runs = sorted((record for record, _ in pairs), key=lambda run: run["finished"])
+        runs = sorted((record for record, _ in pairs), key=_last_use)
         fresh = [run for run in runs if run["data"]["checksum"] == latest_data[run["data"]["file"]]]
         by_seed = {run["seed"]: run for run in fresh if run["code"] == fresh[-1]["code"]}
         superseded += [run for run in runs if by_seed.get(run["seed"]) is not run]

@@ -101,7 +101,7 @@ class Results:
         self.keys = task_keys(self.trials)
         self.variants = sorted({trial.variant for trial in self.trials})
         self.candidates = {
-            place: sorted(group, key=lambda trial: trial.validation)
+            place: sorted(group, key=lambda trial: trial.rank)
             for place, group in sorted(
                 grouped(self.trials, self._place).items(),
                 key=lambda item: (_natural(item[0][0]), *item[0][1:]),
@@ -187,9 +187,16 @@ class Results:
             t.dataset: None for t in best if t.finished and not t.scores("test", "mse")
         }:
             notes.append(f"Validation scores where there is no test split: {', '.join(untested)}.")
+        remarks = [(t, note) for t in best for run in t.finished for note in run.get("notes", ())]
+        for note, affected in grouped(remarks, lambda remark: remark[1]).items():
+            names = {f"{trial.variant} on {trial.dataset}": None for trial, _ in affected}
+            notes.append(f"{', '.join(names)}: {note}")
+        for name, group in grouped(self.trials, lambda trial: trial.variant).items():
+            if len({trial.runs[0]["code"] for trial in group}) > 1:
+                notes.append(f"The runs of {name} come from more than one version of the code.")
         if self.superseded:
             notes.append(
-                f"{len(self.superseded)} run(s) on older data or code are in results.csv only."
+                f"{len(self.superseded)} repeated or outdated run(s) are in results.csv only."
             )
         return notes
 

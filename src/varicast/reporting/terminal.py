@@ -1,6 +1,7 @@
 """Results as the terminal shows them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import rich.table
 from rich import box
@@ -52,17 +53,31 @@ def outcome(record: Record) -> str:
     return f"{split} MSE {scores['mse']:.4f}, MAE {scores['mae']:.4f} ({record['seconds']:.0f} s)"
 
 
+def print_scores(scored: Sequence[tuple[str, str, dict[str, Any] | None]]) -> None:
+    """Each row is a forecast's name, a split's name and its scores."""
+    rows = [
+        [
+            name,
+            split,
+            f"{s['mse']:.6f}",
+            f"{s['mae']:.6f}",
+            f"{s['original']['mae']:.6g}",
+            f"{s['windows']:,}",
+        ]
+        for name, split, s in scored
+        if s
+    ]
+    print_rows(["forecast", "split", "MSE", "MAE", "MAE in own units", "windows"], rows, labels=2)
+    for _, split, scores in scored:
+        if scores and "coverage" in scores:
+            say(f"The 80% intervals hold {scores['coverage']['80']:.1%} of the values ({split}).")
+
+
 def print_summary(record: Record) -> None:
     """One run's scores, beside those of repeating the last value."""
-    names = {"val": (record["model"], "validation"), "test": (record["model"], "test")}
-    rows = [
-        [*name, f"{scores['mse']:.6f}", f"{scores['mae']:.6f}", f"{scores['windows']:,}"]
-        for split, name in (
-            names | {"naive": ("repeat last value", "test" if record["test"] else "validation")}
-        ).items()
-        if (scores := record[split])
-    ]
-    print_rows(["forecast", "split", "MSE", "MAE", "windows"], rows, labels=2)
+    model, last = record["model"], "test" if record["test"] else "validation"
+    naive = ("repeat last value", last, record["naive"])
+    print_scores([(model, "validation", record["val"]), (model, "test", record["test"]), naive])
     for note in record["notes"]:
         say(note)
     if record["params"]:

@@ -3,29 +3,39 @@
 import ast
 import hashlib
 import sys
+import uuid
 from collections.abc import Iterator
 from functools import cache
 from importlib.metadata import version
 from importlib.util import resolve_name
 from pathlib import Path
+from typing import Any
 
-_LIBRARIES = ("torch", "pytorch-lightning", "torchmetrics", "numpy", "pandas")
+_LIBRARIES = ("torch", "pytorch_lightning", "torchmetrics", "numpy", "pandas")
 
 
-@cache
-def code_checksum(modules: tuple[str, ...]) -> str:
-    """Hash the loaded `modules`, all that they import from their project, and library versions.
+def code_checksum(parts: tuple[Any, ...]) -> str:
+    """Hash the modules of these classes or functions, and all that they import from their project.
 
     Comments, docstrings and layout are left out, and so is any model that the run does not use.
-    Cached, because a process goes on running the code that it first imported.
+    The main libraries count by their versions.
     """
+    if all(getattr(sys.modules[part.__module__], "__file__", None) for part in parts):
+        return _checksum(parts)
+    return uuid.uuid4().hex  # typed into a notebook: there is no telling whether it has changed
+
+
+# Cached, because a process runs the code that it imported, until a reload makes new classes.
+@cache
+def _checksum(parts: tuple[Any, ...]) -> str:
     trees: dict[str, str] = {}
-    for module in modules:
-        if file := getattr(sys.modules[module], "__file__", None):
-            path = Path(file)
-            root = path.parents[module.count(".") + (path.name == "__init__.py")]
-            # Beside an installed package lie all the other libraries.
-            package = module.partition(".")[0] if root.name.endswith("-packages") else None
+    for part in parts:
+        path = Path(str(sys.modules[part.__module__].__file__)).absolute()
+        module = path.stem if part.__module__ == "__main__" else part.__module__
+        root = path.parents[module.count(".") + (path.name == "__init__.py")]
+        # Beside an installed package lie all the other libraries.
+        package = module.partition(".")[0] if root.name.endswith("-packages") else None
+        if package not in _LIBRARIES:
             _collect(module, root, package, trees)
     versions = [version(library).partition("+")[0] for library in _LIBRARIES]
     return hashlib.sha256(repr((sorted(trees.items()), versions)).encode()).hexdigest()
@@ -38,14 +48,14 @@ def _collect(module: str, root: Path, package: str | None, trees: dict[str, str]
     file = next((f for f in (stem / "__init__.py", Path(f"{stem}.py")) if f.is_file()), None)
     if file is None:
         return
-    trees[module], imports = _parse(file, module)
+    trees[module], imports = _parse(file, module, file.read_bytes())
     for name in imports:
         _collect(name, root, package, trees)
 
 
 @cache
-def _parse(file: Path, module: str) -> tuple[str, list[str]]:
-    tree = ast.parse(file.read_bytes())
+def _parse(file: Path, module: str, source: bytes) -> tuple[str, list[str]]:
+    tree = ast.parse(source)
     parent = module if file.name == "__init__.py" else module.rpartition(".")[0]
     imports: list[str] = []
     for node in ast.walk(tree):

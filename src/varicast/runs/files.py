@@ -24,3 +24,8 @@ def written_whole(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with written_whole(path) as file:
         file.write(text.encode())
+
+
+def spreadsheet_text(text: str) -> str:
+    """Keep a spreadsheet from running `text` as a formula."""
+    return f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text

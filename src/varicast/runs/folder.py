@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,6 +20,10 @@ FORMAT = 1
 
 Record = dict[str, Any]
 """The contents of a `result.json`."""
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,29 @@ class RunFolder:
         deleted = not need_weights and not self.checkpoint.exists()
         return record if deleted or zipfile.is_zipfile(self.checkpoint) else None
 
+    def clear_progress(self) -> None:
+        with suppress(OSError):  # Windows refuses while a sweep reads it
+            self.progress.unlink()
+
+    @property
+    def _reuse_mark(self) -> Path:
+        return self.path.parent / ".reused" / self.id
+
+    def mark_reused(self) -> None:
+        """Say that this run's data and code are current again, without touching its files."""
+        with suppress(OSError):
+            self._reuse_mark.parent.mkdir(exist_ok=True)
+            write_text(self._reuse_mark, _now())
+
+    def with_last_use(self) -> Record | None:
+        """The record, with `used`: when it was last trained or reused."""
+        if (record := self.read()) is None:
+            return None
+        try:
+            return record | {"used": max(self._reuse_mark.read_text(), record.get("finished", ""))}
+        except OSError:
+            return record
+
     def lock(self) -> BaseFileLock:
         """Held while the run is worked on. The system frees it when its holder dies."""
         return FileLock(self.path.parent / ".locks" / self.id)
@@ -105,7 +133,7 @@ class RunFolder:
                 "as_published": identity.as_published,
             },
             "code": identity.code_checksum,
-            "finished": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "finished": _now(),
             "config": deciding_config(settings),
         }
         write_text(self.result, json.dumps(record, indent=1, allow_nan=False) + "\n")
@@ -114,7 +142,7 @@ class RunFolder:
 
 def read_records(folder: Path) -> list[Record]:
     """The records of all runs in `folder` and below. Other programs' files are passed over."""
-    found = (RunFolder(path.parent).read() for path in sorted(folder.rglob("result.json")))
+    found = (RunFolder(path.parent).with_last_use() for path in sorted(folder.rglob("result.json")))
     records = [
         record for record in found if record and {"format", "config", "code"} <= record.keys()
     ]

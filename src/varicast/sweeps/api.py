@@ -3,37 +3,66 @@
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from varicast.errors import UserError
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 
 def train(
-    overrides: str | Sequence[str] = (), *, config_dir: str | Path | None = None
+    overrides: str | Sequence[str] = (),
+    *,
+    data: "DataFrame | None" = None,
+    config_dir: str | Path | None = None,
 ) -> dict[str, Any]:
     """Run one job, given overrides as on the command line: `train("dataset=etth1 pred_len=192")`.
 
+    `data` stands in for the file of `dataset=csv`.
     Returns the run's `result.json`, with its `folder` added. Raises `UserError` if it fails.
     """
-    [record] = _run(overrides, config_dir, multirun=False) or [{}]  # a dry run has none
+    [record] = _run(overrides, data, config_dir, multirun=False) or [{}]  # a dry run has none
     if "error" in record:
         raise UserError(f"{record['error']} (log: {Path(record['folder'], 'run.log')})")
     return record
 
 
 def sweep(
-    overrides: str | Sequence[str], *, config_dir: str | Path | None = None
+    overrides: str | Sequence[str],
+    *,
+    data: "DataFrame | None" = None,
+    config_dir: str | Path | None = None,
 ) -> list[dict[str, Any]]:
     """Run every combination, as `-m` does. Returns a record per run, failed ones included."""
-    return _run(overrides, config_dir, multirun=True)
+    return _run(overrides, data, config_dir, multirun=True)
 
 
 def _run(
-    overrides: str | Sequence[str], config_dir: str | Path | None, *, multirun: bool
+    overrides: str | Sequence[str],
+    data: "DataFrame | None",
+    config_dir: str | Path | None,
+    *,
+    multirun: bool,
 ) -> list[dict[str, Any]]:
     from varicast.sweeps.driver import drive
 
     if isinstance(overrides, str):
         # Backslashes stay, for Windows paths.
         overrides = shlex.split(overrides.replace("\\", "\\\\"))
+    if data is not None:
+        overrides = [*_as_dataset(data, overrides, config_dir), *overrides]
     return drive(overrides, config_dir=config_dir, multirun=multirun, show=False)
+
+
+def _as_dataset(
+    data: "DataFrame", overrides: Sequence[str], config_dir: str | Path | None
+) -> list[str]:
+    """Keep the frame beside the runs, where workers and `varicast evaluate` can read it."""
+    from varicast.config.composer import Composer
+    from varicast.config.overrides import quoted
+    from varicast.data.tables.files import save_frame
+
+    probe = ["dataset=csv", "dataset.path=frame", *overrides]
+    folder = Composer(config_dir).jobs(probe, multirun=True)[0].settings.output_folder
+    return ["dataset=csv", f"dataset.path={quoted(save_frame(data, folder / 'frames').as_posix())}"]

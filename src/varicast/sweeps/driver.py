@@ -8,7 +8,7 @@ from varicast.config.composer import Composer
 from varicast.errors import UserError
 from varicast.reporting import terminal
 from varicast.reporting.files import write_reports
-from varicast.runs.folder import Record
+from varicast.runs.folder import Record, RunFolder
 from varicast.runs.ranks import is_leader
 from varicast.sweeps.monitor import Monitor
 from varicast.sweeps.planned import Planned
@@ -21,12 +21,12 @@ def drive(
     jobs = composer.jobs(overrides, multirun=multirun)
 
     # These import torch, which a misspelt key should not have to wait for.
-    from varicast.sweeps.launch import Launch
+    from varicast.sweeps.launch import LOCAL_LAUNCHERS, Launch
     from varicast.sweeps.plan import plan
 
     show = show and is_leader()
     say = terminal.say if show else lambda line: None
-    plans = plan(jobs)
+    plans = plan(jobs, here=composer.launcher(jobs[0])[0] in LOCAL_LAUNCHERS)
     monitor = Monitor(plans, show=show and multirun)
     for planned in plans:
         monitor.report(planned, planned.finished(), announce=False)
@@ -38,6 +38,8 @@ def drive(
     if jobs[0].settings.dry_run:
         return []
 
+    for record in monitor.records:
+        RunFolder(Path(record["folder"])).mark_reused()
     for folder in {planned.job.settings.output_folder for planned in monitor.unreported()}:
         _require_writable(folder)
     try:

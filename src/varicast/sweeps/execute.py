@@ -1,19 +1,22 @@
 """Bring one job to its end, in this process."""
 
 import socket
+from dataclasses import replace
 from multiprocessing.connection import wait
 
 import torch
 
 from varicast.config.composer import Job
 from varicast.errors import UserError
+from varicast.forecasting.backtest import backtest
+from varicast.forecasting.forecaster import Forecaster
 from varicast.runs.folder import Record
 from varicast.runs.ranks import is_leader, launched_rank
 from varicast.sweeps.plan import identify
 from varicast.sweeps.planned import Planned
 from varicast.sweeps.worker import Worker
 from varicast.training.build import build_trainer, quiet_frameworks
-from varicast.training.predictions import save_predictions
+from varicast.training.checkpoint import Checkpoint
 from varicast.training.run import run
 
 
@@ -29,14 +32,15 @@ def execute(job: Job, bar: bool) -> Record | None:
             record = planned.folder().finished(need_weights=job.settings.save_predictions)
             if record is None:
                 record = _run_on_devices(planned, bar)
-            if job.settings.save_predictions:
-                save_predictions(job.settings, planned.folder())
+            if planned.finished() is None:
+                # With this job's settings: the data may have moved since the run was trained.
+                stored = replace(
+                    Checkpoint.load(planned.folder().checkpoint), settings=job.settings
+                )
+                backtest(Forecaster(stored), out=planned.folder().path)
             return record
         except Exception as error:
-            record = planned.fail(error)
-            if record["status"] == "ok":  # the score stands, but what was asked for is missing
-                raise
-            return record
+            return planned.fail(error)
 
 
 def _run(planned: Planned, bar: bool) -> Record | None:

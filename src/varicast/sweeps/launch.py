@@ -18,6 +18,7 @@ from varicast.sweeps.task import Seats, Task, execute, stop_worker
 
 # How often the joblib pool is started again after one of its own processes is killed.
 _RESTARTS = 3
+LOCAL_LAUNCHERS = ("basic", "joblib")
 
 
 class Launch:
@@ -26,7 +27,7 @@ class Launch:
         self._plans = plans
         job = plans[0].job
         self._launcher, n_jobs = composer.launcher(job)
-        self._local = self._launcher in ("basic", "joblib")
+        self._local = self._launcher in LOCAL_LAUNCHERS
         jobs = n_jobs if job.settings.jobs == "auto" else job.settings.jobs
         self.in_process = self._local and (not sweep or jobs == 0 or launched_rank() is not None)
         self._seats: Sequence[Mapping[str, str]] = []

@@ -1,11 +1,12 @@
 """Check every job against its model, trainer and data before any of them trains."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import torch
+from hydra.utils import get_object
 
 from varicast.config.composer import Job
 from varicast.config.schema import Settings
@@ -16,15 +17,19 @@ from varicast.runs.code import code_checksum
 from varicast.runs.identity import Identity
 from varicast.sweeps.planned import Planned
 from varicast.training import run
-from varicast.training.build import build_model, build_trainer, model_factory, quiet_frameworks
+from varicast.training.build import build_trainer, quiet_frameworks, trainer_options
+from varicast.training.model import build_model, model_factory
 
 
 @quiet_frameworks()
-def plan(jobs: Sequence[Job]) -> list[Planned]:
-    """Plan each distinct job. Raises for a wrong key or value, and where no job can run."""
+def plan(jobs: Sequence[Job], *, here: bool = True) -> list[Planned]:
+    """Plan each distinct job. Raises for a wrong key or value, and where no job can run.
+
+    Jobs that will not run `here` may ask for devices that this machine lacks.
+    """
     distinct: dict[tuple[Path, str], Planned] = {}
     for job in jobs:
-        build_trainer(job.settings)
+        (build_trainer if here else trainer_options)(job.settings)
         planned = identify(job)
         place = (job.settings.output_folder, planned.identity.id)
         if place not in distinct:
@@ -38,11 +43,19 @@ def plan(jobs: Sequence[Job]) -> list[Planned]:
 def identify(job: Job) -> Planned:
     """Name the job after the data and the code as this process finds them."""
     settings = job.settings
-    model = model_factory(settings.model).func
+    model_factory(settings.model)
     loaded = load(settings.dataset, settings.data_folder)
-    code = code_checksum((run.__name__, model.__module__))
+    code = code_checksum((run.run, *map(get_object, _targets([settings.model, settings.trainer]))))
     identity = Identity.of(settings, loaded.checksum, loaded.published, code)
     return Planned(job, identity, notes=loaded.notes)
+
+
+def _targets(options: object) -> Iterator[str]:
+    if isinstance(options, dict):
+        yield from [options["_target_"]] if "_target_" in options else []
+        options = list(options.values())
+    for item in options if isinstance(options, list) else ():
+        yield from _targets(item)
 
 
 def _examine(planned: Planned) -> Planned:
@@ -57,12 +70,23 @@ def _examine(planned: Planned) -> Planned:
             )
     except UserError as error:
         return replace(planned, problem=str(error))
-    return replace(planned, data=data.describe(), memory=_memory(settings, data, weights))
+    return replace(
+        planned, data=data.describe(), notes=data.notes, memory=_memory(settings, data, weights)
+    )
 
 
 def _memory(settings: Settings, data: ForecastData, weights: int) -> int:
-    """Libraries, the series' copies, the weights with Adam's state, and some 120 values a token."""
-    width = settings.model.get("d_model")
-    tokens = settings.batch_size * max(data.shape.variates, settings.seq_len + settings.pred_len)
-    activations = 480 * tokens * (width if isinstance(width, int) else 64)
-    return 800_000_000 + 3 * data.series.values.nbytes + 24 * weights + activations
+    """Libraries, the series' copies, the weights with Adam's state, and what a step keeps.
+
+    That is put at 120 values per token and unit of width, plus full attention among variates.
+    """
+
+    def option(name: str, default: int) -> int:
+        return value if isinstance(value := settings.model.get(name), int) and value else default
+
+    variates = data.shape.variates
+    patches = variates * min(64, settings.seq_len // option("stride", settings.seq_len))
+    tokens = max(patches, settings.seq_len + settings.pred_len)
+    scores = 2 * option("e_layers", 0) * option("n_heads", 0) * variates**2
+    step = 4 * settings.batch_size * (120 * tokens * option("d_model", 64) + scores)
+    return 800_000_000 + 3 * data.series.values.nbytes + 24 * weights + step

@@ -48,8 +48,7 @@ class Planned:
         folder.path.mkdir(parents=True, exist_ok=True)
         with logging_to(folder.log):
             log.error("The run failed.", exc_info=error)
-        folder.progress.unlink(missing_ok=True)
-        # A run that got as far as its score keeps it.
-        return folder.finished() or folder.write(
-            self.job.settings, self.identity, "failed", error=describe(error)
-        )
+        folder.clear_progress()
+        if record := folder.finished():  # its score stays on disk, but this command has failed
+            return record | {"status": "failed", "error": describe(error)}
+        return folder.write(self.job.settings, self.identity, "failed", error=describe(error))

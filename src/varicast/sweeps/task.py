@@ -18,7 +18,6 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from varicast.config.composer import Job
-from varicast.errors import UserError
 from varicast.runs.folder import Record
 from varicast.runs.ranks import is_leader
 from varicast.sweeps.planned import Planned
@@ -56,8 +55,12 @@ class Task:
             _workers[:] = [Worker(self._environment())]
         try:
             _workers[0].send(execute, planned.job)
-            return _workers[0].receive()
-        except UserError as error:
+            record = _workers[0].receive()
+            if record and "CUDA" in record.get("error", ""):  # its context may be unusable now
+                stop_worker()
+            return record
+        except Exception as error:  # submitit raises here when Slurm's time limit nears
+            stop_worker()
             if not is_leader():
                 return None
             with planned.folder().lock():

@@ -2,12 +2,9 @@
 
 import logging
 import os
-import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -21,12 +18,10 @@ from pytorch_lightning.plugins.environments import (
     TorchElasticEnvironment,
 )
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
-from torch import nn
 
-from varicast.batch import DataShape
 from varicast.config.checks import check_arguments
 from varicast.config.schema import Settings
-from varicast.errors import UserError
+from varicast.errors import UserError, describe
 from varicast.runs.ranks import launched_rank
 from varicast.training.hardware import has_bf16
 
@@ -58,36 +53,18 @@ def quiet_frameworks() -> Iterator[None]:
             logger.setLevel(level)
 
 
-def model_factory(options: dict[str, Any]) -> partial[nn.Module]:
-    """Find the model that `options` names, and check them against its constructor."""
-    # A user's model lives in the working folder, which the console script leaves off the path.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+def trainer_options(settings: Settings) -> dict[str, Any]:
+    for key in settings.trainer.keys() & _RESERVED:
+        raise UserError(f"trainer.{key} cannot be set: {_RESERVED[key]}.")
     try:
-        unchecked = instantiate(options, _partial_=True, _convert_="all")
+        options = instantiate(settings.trainer, _convert_="all")
     except InstantiationException as error:
-        raise UserError(
-            f"Cannot load model._target_={options['_target_']}: {error.__cause__ or error}".split(
-                "\n"
-            )[0]
-        ) from None
-    if not isinstance(unchecked, partial):
-        raise UserError("model._target_ needs a value: the dotted path of the model's class.")
-    arguments = check_arguments("model", unchecked.func, unchecked.keywords, positional=1)
-    return partial(unchecked.func, **arguments)
-
-
-def build_model(options: dict[str, Any], shape: DataShape) -> nn.Module:
-    try:
-        return model_factory(options)(shape)
-    except ValueError as error:
-        raise UserError(str(error)) from None
+        raise UserError(f"trainer: {describe(error.__cause__ or error)}") from None
+    return check_arguments("trainer", Trainer, options)
 
 
 def build_trainer(settings: Settings, callbacks: Sequence[Callback] = ()) -> Trainer:
-    for key in settings.trainer.keys() & _RESERVED:
-        raise UserError(f"trainer.{key} cannot be set: {_RESERVED[key]}.")
-    options = check_arguments("trainer", Trainer, instantiate(settings.trainer, _convert_="all"))
+    options = trainer_options(settings)
     own = options.pop("callbacks", None) or []
     options = {
         "plugins": [_cluster()],

@@ -1,36 +1,122 @@
 """`best.ckpt`: all that a forecast needs, in types that load with `weights_only=True`."""
 
-from dataclasses import asdict
+import pickle
+from dataclasses import asdict, dataclass, replace
+from datetime import timedelta, timezone
 from pathlib import Path
+from typing import Any, Self
 
+import numpy as np
+import pandas as pd
 import torch
 from torch import nn
 
 from varicast.batch import DataShape
-from varicast.data.module import ForecastData
+from varicast.config.schema import Settings
+from varicast.data.scaler import Scaler
+from varicast.data.series import Layout, Series
+from varicast.errors import UserError
 from varicast.runs.files import written_whole
-from varicast.training.build import build_model
+from varicast.training.intervals import Intervals
+from varicast.training.model import build_model
 
 FORMAT = 1
 
 
-def save_checkpoint(path: Path, model: nn.Module, data: ForecastData) -> None:
-    contents = {
-        "format": FORMAT,
-        "settings": data.settings.model_dump(mode="json"),
-        "shape": asdict(data.shape),
-        "weights": {name: value.cpu() for name, value in model.state_dict().items()},
-        "columns": list(data.series.columns),
-        "targets": data.target_names,
-        "scaler": {name: torch.from_numpy(value) for name, value in asdict(data.scaler).items()},
-        "freq": data.settings.dataset.freq,
-    }
-    with written_whole(path) as file:
-        torch.save(contents, file)
+@dataclass(frozen=True)
+class Checkpoint:
+    settings: Settings
+    shape: DataShape
+    model: nn.Module
+    scaler: Scaler
+    intervals: Intervals
+    tail: Series
+    """The last rows of the training file. Its columns are the variates, then the covariates."""
+    tail_start: int
+    """The row of that file at which they begin."""
+    data_checksum: str | None
+
+    @property
+    def targets(self) -> list[str]:
+        return [self.tail.columns[index] for index in self.shape.scored]
+
+    def save(self, path: Path) -> None:
+        settings = self.settings.model_dump(mode="json")
+        if self.settings.dataset.source == "table":  # so that it is found from any folder
+            settings["dataset"]["path"] = str(
+                Path(settings["dataset"]["path"]).expanduser().absolute()
+            )
+        contents = {
+            "format": FORMAT,
+            "settings": settings,
+            "shape": asdict(self.shape),
+            "weights": {name: value.cpu() for name, value in self.model.state_dict().items()},
+            "columns": list(self.tail.columns),
+            "targets": self.targets,
+            "scaler": {name: torch.tensor(value) for name, value in asdict(self.scaler).items()},
+            "freq": self.tail.layout.freq,
+            "layout": asdict(self.tail.layout),
+            "intervals": asdict(self.intervals),
+            "tail": _packed(self.tail) | {"start": self.tail_start},
+            "data_checksum": self.data_checksum,
+        }
+        with written_whole(path) as file:
+            torch.save(contents, file)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            stored = torch.load(path, weights_only=True)
+            newer = stored["format"] > FORMAT
+        except FileNotFoundError:
+            raise UserError(f"There is no {path}. Name the folder of a finished run.") from None
+        except (OSError, RuntimeError, EOFError, LookupError, TypeError, pickle.UnpicklingError):
+            raise UserError(f"{path} is damaged, or is not a checkpoint of varicast.") from None
+        if newer:
+            raise UserError(f"{path} is from a newer varicast. Upgrade to read it.")
+        settings, shape = Settings.model_validate(stored["settings"]), DataShape(**stored["shape"])
+        with torch.random.fork_rng(devices=[]):  # the caller's random stream stays as it is
+            model = build_model(settings.model, shape)
+        model.load_state_dict(stored["weights"])
+        tail = _unpacked(stored["tail"], tuple(stored["columns"]), Layout(**stored["layout"]))
+        scaler = Scaler(**{name: value.numpy() for name, value in stored["scaler"].items()})
+        intervals = Intervals(**stored["intervals"])
+        start, checksum = stored["tail"]["start"], stored["data_checksum"]
+        return cls(settings, shape, model.eval(), scaler, intervals, tail, start, checksum)
 
 
-def load_model(path: Path) -> nn.Module:
-    stored = torch.load(path, weights_only=True)
-    model = build_model(stored["settings"]["model"], DataShape(**stored["shape"]))
-    model.load_state_dict(stored["weights"])
-    return model.eval()
+def tail_of(series: Series, start: int, stop: int) -> Series:
+    """Rows of `series`, of which the first has what was carried forward into it."""
+    tail = series.rows(start, stop)
+    values = tail.values.copy()
+    for column in np.flatnonzero(np.isnan(values[0])):
+        earlier = series.values[:start, column]
+        values[0, column] = next(iter(earlier[~np.isnan(earlier)][-1:]), np.nan)
+    return replace(tail, values=values)
+
+
+def _packed(series: Series) -> dict[str, Any]:
+    packed: dict[str, Any] = {"values": torch.tensor(series.values), "breaks": series.breaks}
+    if series.times is not None and series.clock is not None:
+        offset = series.times.tz.utcoffset(None) if series.times.tz else None
+        # A fixed offset in seconds, a zone's name, or None.
+        packed["zone"] = (
+            offset.total_seconds()
+            if offset is not None
+            else series.times.tz and str(series.times.tz)
+        )
+        for name, times in (("times", series.times), ("clock", series.clock)):
+            packed[name] = torch.tensor(times.as_unit("us").astype("int64").to_numpy())
+    return packed
+
+
+def _unpacked(packed: dict[str, Any], columns: tuple[str, ...], layout: Layout) -> Series:
+    times = clock = None
+    if "times" in packed:
+        times, clock = (
+            pd.DatetimeIndex(packed[k].numpy().astype("datetime64[us]")) for k in ("times", "clock")
+        )
+        if (zone := packed["zone"]) is not None:
+            zone = zone if isinstance(zone, str) else timezone(timedelta(seconds=zone))
+            times = times.tz_localize("UTC").tz_convert(zone)
+    return Series(packed["values"].numpy(), columns, times, clock, packed["breaks"], layout)

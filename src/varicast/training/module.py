@@ -13,9 +13,9 @@ from torchmetrics import MeanMetric
 from varicast.batch import Batch
 from varicast.config.schema import Settings
 from varicast.data.module import ForecastData
-from varicast.layers.precision import in_fp32
-from varicast.models.naive import Naive
-from varicast.training.metrics import ForecastErrors
+from varicast.training.intervals import Intervals, calibration_origins, spread
+from varicast.training.metrics import ForecastErrors, HeldOutScores, summing_device
+from varicast.training.model import forecast_targets, predict
 from varicast.training.schedules import make_scheduler
 
 Sample = tuple[Batch, Tensor]
@@ -29,71 +29,61 @@ class ForecastModule(LightningModule):
         self.model = model
         self.params = sum(w.numel() for w in model.parameters() if w.requires_grad)
         self.settings = settings
-        self._naive = Naive(data.shape)
         self._data = data
-        self._targets = data.targets
-        # In a plain dict, so that Lightning does not move the fp64 sums to a device without fp64.
-        self._errors = {
-            name: ForecastErrors(data.target_scaler, relative=name == "test")
-            for name in ("val", "test", "naive")
-        }
         self._val_loss = MeanMetric(nan_strategy="disable")
         self.scores: dict[str, dict[str, Any]] = {}
         """The latest scores: `val`, `test`, and `naive` for the naive forecast of `test`."""
 
     def setup(self, stage: str) -> None:
-        device = self.trainer.strategy.root_device
-        for errors in self._errors.values():
-            errors.to("cpu" if device.type == "mps" else device)
+        data, device = self._data, summing_device(self._data.store.device)
+        # In a list, so that Lightning does not move the fp64 sums to a device without fp64.
+        errors = ForecastErrors(data.target_scaler, relative=False, masked=data.store.has_missing)
+        self._val_errors = [errors.to(device)]
         if stage == "fit" and (prepare := getattr(self.model, "prepare", None)):
-            prepare(batch for batch, _ in self._data.in_order("train"))
-
-    def forward(self, batch: Batch) -> Tensor:
-        """Forecast the scored variates, in fp32."""
-        forecast = self.model(batch)
-        expected = (len(batch.past), self._data.shape.pred_len, batch.past.shape[-1])
-        if forecast.shape == expected:
-            return self._scored(forecast).float()
-        if self._targets and forecast.shape == (*expected[:2], len(self._targets)):
-            return forecast.float()
-        # Any other shape might broadcast into a wrong score.
-        raise ValueError(f"The model returned {tuple(forecast.shape)}, not {expected}.")
+            prepare(batch for batch, _ in data.in_order(data.splits["train"].origins))
 
     def predict(self, batch: Batch) -> Tensor:
-        """Forecast so that a window's result depends on neither its batch nor earlier calls.
+        return predict(self.model, self._data.shape, batch, self.settings.seed)
 
-        That takes fp32 throughout, and the same draws at every call for models that sample.
-        """
-        with in_fp32(self.device), torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(self.settings.seed)
-            return self(batch)
-
-    def _loss(self, forecast: Tensor, truth: Tensor) -> Tensor:
+    def _loss(self, forecast: Tensor, truth: Tensor) -> tuple[Tensor, Tensor | int]:
+        """The mean over the values whose truth is known, and their number."""
+        forecast, truth, count = forecast.mT, truth.mT, truth.numel()
+        known: Tensor | int = count
+        if self._data.store.has_missing:
+            missing = truth.isnan()
+            forecast, truth = forecast.masked_fill(missing, 0), truth.masked_fill(missing, 0)
+            known = count - missing.sum()
         if self.settings.loss == "huber":
-            return F.huber_loss(forecast.mT, truth.mT, delta=self.settings.huber_delta)
-        return F.mse_loss(forecast.mT, truth.mT)
-
-    def _scored(self, forecast: Tensor) -> Tensor:
-        return forecast if self._targets is None else forecast[..., self._targets]
+            loss = F.huber_loss(forecast, truth, delta=self.settings.huber_delta)
+        else:
+            loss = F.mse_loss(forecast, truth)
+        return loss if isinstance(known, int) else loss * count / known.clamp(min=1), known
 
     def training_step(self, sample: Sample) -> Tensor:
         batch, truth = sample
-        return self._loss(self(batch), truth)
+        return self._loss(forecast_targets(self.model, self._data.shape, batch), truth)[0]
 
     def validation_step(self, sample: Sample) -> None:
         batch, truth = sample
-        if not len(truth):
-            return
-        forecast = self.predict(batch)
-        self._errors["val"].update(forecast, truth)
-        self._val_loss.update(self._loss(forecast, truth), weight=len(truth))
+        if len(truth):  # one process's part of a batch may be empty
+            forecast = self.predict(batch)
+            self._val_errors[0].update(forecast, truth)
+            self._val_loss.update(*self._loss(forecast, truth))
+
+    def on_test_start(self) -> None:
+        data = self._data
+        sample = data.in_order(calibration_origins(data.splits["val"].origins, data.shape))
+        ratios = (
+            (truth - self.predict(batch)).abs_() / spread(batch, data.shape)
+            for batch, truth in sample
+        )
+        self.intervals = Intervals.fit(ratios)
+        self._held_out = HeldOutScores(data.scaler, data.shape, self.intervals, data.store)
 
     def test_step(self, sample: Sample) -> None:
         batch, truth = sample
-        if not len(truth):
-            return
-        self._errors["test"].update(self.predict(batch), truth)
-        self._errors["naive"].update(self._scored(self._naive(batch)), truth)
+        if len(truth):
+            self._held_out.update(batch, self.predict(batch), truth)
 
     def on_train_epoch_start(self) -> None:
         # An epoch's draws depend on the seed and its number alone, not on what ran before it.
@@ -101,22 +91,20 @@ class ForecastModule(LightningModule):
         torch.manual_seed(int(state.generate_state(1)[0]))
 
     def on_validation_epoch_end(self) -> None:
-        self._finish("val")
-        self.scores["val"]["loss"] = float(self._val_loss.compute())
+        self.scores["val"] = self._val_errors[0].compute() | {
+            "loss": float(self._val_loss.compute())
+        }
+        self._val_errors[0].reset()
         self._val_loss.reset()
 
     def on_test_epoch_end(self) -> None:
-        self._finish("test")
-        self._finish("naive")
-
-    def _finish(self, name: str) -> None:
-        self.scores[name] = self._errors[name].compute()
-        self._errors[name].reset()
+        self.scores |= self._held_out.compute()
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         config = self.settings.optimizer
         betas = (config.beta1, 0.999)
-        optimizer = torch.optim.Adam(self.model.parameters(), config.lr, betas, fused=True)
+        fused = not self.trainer.gradient_clip_val  # under bf16, Lightning cannot clip a fused one
+        optimizer = torch.optim.Adam(self.model.parameters(), config.lr, betas, fused=fused)
 
         def total_steps() -> int:
             return max(1, int(self.trainer.estimated_stepping_batches))

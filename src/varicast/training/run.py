@@ -10,6 +10,7 @@ from importlib.metadata import version
 from typing import Any
 
 import torch
+from matplotlib.figure import Figure
 from omegaconf import OmegaConf
 from pytorch_lightning import Trainer, seed_everything
 
@@ -23,9 +24,10 @@ from varicast.runs.log import logging_to
 from varicast.runs.ranks import is_leader
 from varicast.training import board
 from varicast.training.best_epoch import BestEpoch
-from varicast.training.build import build_model, build_trainer, quiet_frameworks
-from varicast.training.checkpoint import save_checkpoint
+from varicast.training.build import build_trainer, quiet_frameworks
+from varicast.training.checkpoint import Checkpoint, tail_of
 from varicast.training.hardware import keep_freed_memory
+from varicast.training.model import build_model
 from varicast.training.module import ForecastModule
 from varicast.training.plot import forecast_figure
 from varicast.training.progress import Progress
@@ -56,16 +58,16 @@ def run(settings: Settings, identity: Identity, folder: RunFolder, *, bar: bool)
         stack.enter_context(logging_to(folder.log))
         writer = stack.enter_context(board.open_board(folder.path, config_text))
         stack.callback(torch.set_num_threads, torch.get_num_threads())
-        stack.callback(folder.progress.unlink, missing_ok=True)
+        stack.callback(folder.clear_progress)
         progress = Progress(writer, settings.trainer, None if bar else folder.progress)
         trainer = build_trainer(settings, [best, progress, last])
         _train_and_test(trainer, module, data, last)
 
-        save_checkpoint(folder.checkpoint, module.model, data)
-        title = f"{settings.choices.model} on {settings.choices.dataset}"
-        board.add_figure(
-            writer, forecast_figure(module, data, title), folder.plot, trainer.global_step
-        )
+        start = data.end - settings.seq_len
+        tail = tail_of(data.series, start, data.end + settings.pred_len)
+        trained = (settings, data.shape, module.model, data.scaler, module.intervals)
+        Checkpoint(*trained, tail, start, data.checksum).save(folder.checkpoint)
+        board.add_figure(writer, _figure(module, data), folder.plot, trainer.global_step)
         facts = {
             "params": module.params,
             "epochs": trainer.current_epoch,
@@ -75,7 +77,7 @@ def run(settings: Settings, identity: Identity, folder: RunFolder, *, bar: bool)
             "peak_memory_mb": progress.memory.megabytes,
             **{split: module.scores.get(split) for split in ("val", "test", "naive")},
             "notes": best.notes,
-            "rows": len(data.series),
+            "rows": data.end,
             "variates": data.shape.variates,
             "environment": _environment(trainer),
         }
@@ -100,6 +102,21 @@ def _train_and_test(
     _require_finite(module.scores["test"], "test")
     if data.held_out != "test":  # that pass was for the naive score alone
         del module.scores["test"]
+
+
+def _figure(module: ForecastModule, data: ForecastData) -> Figure:
+    """The middle held-out window."""
+    origins, shape, choices = data.splits[data.held_out].origins, data.shape, data.settings.choices
+    origin = int(origins[len(origins) // 2])
+    batch, _ = data.store.gather(torch.tensor([origin], device=data.store.device))
+    forecast = data.target_scaler.undo(
+        module.to(data.store.device).eval().predict(batch)[0].cpu().numpy()
+    )
+    start = origin - shape.seq_len
+    window = data.series.rows(start, origin + shape.pred_len)
+    return forecast_figure(
+        f"{choices.model} on {choices.dataset}", window, start, data.target_names, forecast
+    )
 
 
 @contextmanager

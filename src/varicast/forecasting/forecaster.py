@@ -1,0 +1,162 @@
+"""Tell what comes next."""
+
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from varicast.config.tables import table_options
+from varicast.data.series import Series
+from varicast.data.steps import Step
+from varicast.data.tables.files import from_frame, open_sheet
+from varicast.data.tables.understand import understand
+from varicast.data.windows import WindowStore
+from varicast.errors import UserError
+from varicast.runs.folder import RunFolder
+from varicast.training.checkpoint import Checkpoint, tail_of
+from varicast.training.intervals import spread
+from varicast.training.model import predict
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Data = pd.DataFrame | str | PathLike[str]
+
+
+class Forecast(NamedTuple):
+    window: Series
+    """The look-back, then the horizon with whatever is known of it."""
+    first_row: int
+    targets: list[str]
+    values: NDArray[np.float64]
+    """[T, targets], in original units."""
+    level: float | None
+    radius: NDArray[np.float64] | None
+    notes: list[str]
+
+    def frame(self) -> pd.DataFrame:
+        steps = len(self.values)
+        name, labels = row_labels(self.window, self.first_row)
+        names, values = self.targets, self.values
+        if self.radius is not None:
+            ends = ("", f"_lo{self.level:g}", f"_hi{self.level:g}")
+            names = [target + end for target in names for end in ends]
+            values = np.stack([values, values - self.radius, values + self.radius], -1).reshape(
+                steps, -1
+            )
+        frame = pd.DataFrame(values, columns=names)
+        frame.insert(0, name, labels[-steps:], allow_duplicates=True)
+        return frame
+
+    def figure(self) -> "Figure":
+        from varicast.training.plot import forecast_figure  # matplotlib is slow to import
+
+        band = None if self.radius is None else (f"{self.level:g}% interval", self.radius)
+        return forecast_figure(
+            "Forecast", self.window, self.first_row, self.targets, self.values, band
+        )
+
+
+def row_labels(series: Series, first_row: int = 0) -> tuple[str, pd.Index]:
+    """The name and the contents of an output's first column."""
+    if series.times is None:
+        return "row", pd.RangeIndex(first_row, first_row + len(series))
+    names = series.layout.time_columns
+    return names[0] if len(names) == 1 and not names[0].startswith(
+        "Unnamed"
+    ) else "time", series.times
+
+
+class Forecaster:
+    """A trained model with its scaler, column names and step. It runs on the CPU."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+        self._options = table_options(checkpoint.settings.dataset, {})
+
+    @classmethod
+    def load(cls, run: str | PathLike[str]) -> Self:
+        """`run` is a run's folder, or its `best.ckpt` from anywhere."""
+        path = Path(run).expanduser()
+        return cls(Checkpoint.load(RunFolder(path).checkpoint if path.is_dir() else path))
+
+    def predict(
+        self, data: Data | None = None, *, level: float | None = None, **options: Any
+    ) -> pd.DataFrame:
+        """Continue `data`, or the training file: the time, then each target in original units.
+
+        `level=80` adds `<target>_lo80` and `<target>_hi80`. `options` are `dataset.*` keys for a
+        table that is written otherwise than the training file was.
+        """
+        return self.forecast(data, level=level, **options).frame()
+
+    def read(self, data: Data, **options: Any) -> tuple[Series, list[str]]:
+        """Read a table into the model's columns, with notes on how it was understood."""
+        stored = self.checkpoint
+        how = table_options(stored.settings.dataset, options) if options else self._options
+        sheet = (
+            from_frame(data)
+            if isinstance(data, pd.DataFrame)
+            else open_sheet(Path(data).expanduser(), how)
+        )
+        series, notes = understand(sheet, how, stored.tail.layout)
+        return series.select(stored.tail.columns, "The model needs all its inputs"), notes
+
+    def forecast(
+        self, data: Data | None = None, *, level: float | None = None, **options: Any
+    ) -> Forecast:
+        stored, shape = self.checkpoint, self.checkpoint.shape
+        radius = None if level is None else stored.intervals.radius(level)
+        series, notes = (stored.tail, []) if data is None else self.read(data, **options)
+        start = series.observed_until(shape.scored) - shape.seq_len
+        window = self._window(series, start)
+        store = WindowStore(window, stored.scaler, shape, torch.device("cpu"))
+        batch, _ = store.gather(torch.tensor([shape.seq_len]))
+        first_row = start + (stored.tail_start if data is None else 0)
+        batch = batch._replace(position=batch.position + first_row)
+
+        scaler = stored.scaler.select(shape.scored)
+        values = scaler.undo(predict(stored.model, shape, batch, stored.settings.seed)[0].numpy())
+        widths = (
+            None
+            if radius is None
+            else (radius * spread(batch, shape)[0]).numpy() * scaler.deviation
+        )
+        return Forecast(window, first_row, stored.targets, values, level, widths, notes)
+
+    def _window(self, series: Series, start: int) -> Series:
+        shape = self.checkpoint.shape
+        end, stop = start + shape.seq_len, start + shape.seq_len + shape.pred_len
+        first = max((row for row in series.breaks if row < end), default=0)
+        if start < first:
+            where = " after the last long gap (see dataset.max_gap)" * bool(first)
+            raise UserError(f"Too few rows{where}: {shape.seq_len} needed, {end - first} found.")
+        known = tail_of(series, start, min([stop, *(row for row in series.breaks if row >= end)]))
+        if (empty := np.isnan(known.values[: shape.seq_len]).all(axis=0)).any():
+            raise UserError(
+                f"Column {series.columns[empty.argmax()]} has no value. The model needs it."
+            )
+        for index in range(shape.variates, len(series.columns)):
+            if (ahead := max(0, known.observed_until([index]) - shape.seq_len)) < shape.pred_len:
+                raise UserError(
+                    f"The model needs {series.columns[index]} for {shape.pred_len} rows past the "
+                    f"last target value, and {ahead} are there. Add them, without targets."
+                )
+
+        values = np.full((stop - start, len(series.columns)), np.nan)
+        values[: len(known)] = known.values
+        times, clock = known.times, known.clock
+        if times is not None and clock is not None and len(known) < len(values):
+            ahead_times = Step(str(series.layout.freq)).after(
+                times[-1], np.arange(1, len(values) - len(known) + 1)
+            )
+            times, clock = (
+                pd.DatetimeIndex(times.append(ahead_times)),
+                pd.DatetimeIndex(clock.append(ahead_times.tz_localize(None))),
+            )
+        return replace(known, values=values, times=times, local_times=clock, breaks=())

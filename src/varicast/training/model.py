@@ -1,0 +1,71 @@
+"""Make a model from its options and call it. Nothing here needs Lightning."""
+
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+from torch import Tensor, nn
+
+from varicast.batch import Batch, DataShape
+from varicast.config.checks import check_arguments
+from varicast.errors import UserError
+from varicast.layers.precision import in_fp32
+
+
+def model_factory(options: dict[str, Any]) -> partial[nn.Module]:
+    """Find the model that `options` names, and check them against its constructor."""
+    # A user's model lives in the working folder, which the console script leaves off the path.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        unchecked = instantiate(options, _partial_=True, _convert_="all")
+    except InstantiationException as error:
+        raise UserError(
+            f"Cannot load model._target_={options['_target_']}: {error.__cause__ or error}".split(
+                "\n"
+            )[0]
+        ) from None
+    if not isinstance(unchecked, partial):
+        raise UserError("model._target_ needs a value: the dotted path of the model's class.")
+    arguments = check_arguments("model", unchecked.func, unchecked.keywords, positional=1)
+    return partial(unchecked.func, **arguments)
+
+
+def build_model(options: dict[str, Any], shape: DataShape) -> nn.Module:
+    try:
+        model = model_factory(options)(shape)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    if shape.covariates and not any(getattr(m, "uses_covariates", False) for m in model.modules()):
+        raise UserError(
+            "This model cannot use known-future columns. Drop dataset.future, or use an inverted "
+            "Transformer."
+        )
+    return model
+
+
+def forecast_targets(model: nn.Module, shape: DataShape, batch: Batch) -> Tensor:
+    """Forecast the scored variates: [B, T, targets], in fp32."""
+    forecast = model(batch)
+    expected = (len(batch.past), shape.pred_len, batch.past.shape[-1])
+    if forecast.shape == expected:
+        return (forecast if shape.targets is None else forecast[..., list(shape.targets)]).float()
+    if shape.targets and forecast.shape == (*expected[:2], len(shape.targets)):
+        return forecast.float()
+    # Any other shape might broadcast into a wrong score.
+    raise ValueError(f"The model returned {tuple(forecast.shape)}, not {expected}.")
+
+
+@torch.no_grad()
+def predict(model: nn.Module, shape: DataShape, batch: Batch, seed: int) -> Tensor:
+    """Forecast so that a window's result depends on neither its batch nor earlier calls.
+
+    That takes fp32 throughout, and the same draws at every call for models that sample.
+    """
+    with in_fp32(batch.past.device), torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return forecast_targets(model, shape, batch)

@@ -1,0 +1,270 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import TINY, use_model
+from pytest import approx
+
+import varicast
+from varicast import Forecaster, UserError
+from varicast.forecasting.backtest import backtest
+from varicast.training.intervals import Intervals
+
+SMALL = ["model=itransformer", "model.d_model=32", "model.d_ff=32", "optimizer.lr=0.003"]
+
+
+def load(record):
+    return Forecaster.load(record["folder"])
+
+
+def test_the_future_starts_where_the_file_ends(train_on, frame_r, cli):
+    run = train_on(frame_r)["folder"]
+    assert cli("forecast", run, "--out", "next.csv", "--level", "80")[::2] == (0, "")
+    forecast = pd.read_csv("next.csv", parse_dates=["date"])
+    assert list(forecast)[:5] == ["date", "a", "a_lo80", "a_hi80", "b"]
+    assert list(forecast.date) == list(
+        pd.date_range("2024-01-09 08:00", "2024-01-09 19:00", freq="h")
+    )
+    assert forecast[["a", "b", "c"]].to_numpy() == approx(np.tile([199, 2990, -398], (12, 1)))
+    assert (forecast.a_hi80 - 199).tolist() == approx(
+        range(1, 13), abs=1e-3
+    )  # the error is the step
+    assert Path("next.csv.png").stat().st_size > 0
+
+    for name, reader in (("back.csv", pd.read_csv), ("back.parquet", pd.read_parquet)):
+        assert cli("evaluate", run, "--out", name)[0] == 0
+        back = reader(name)
+        assert (len(back), str(back.date.min()), str(back.date.max())) == (
+            348,
+            "2024-01-07 16:00:00",
+            "2024-01-09 07:00:00",
+        )
+        assert (back.a_true - back.a).tolist() == approx(back.steps_ahead.tolist(), abs=1e-3)
+
+
+def test_the_scaler_travels_with_the_checkpoint(train_on, frame_r):
+    shutil.move(Path(train_on(frame_r, *use_model("Zero"))["folder"], "best.ckpt"), "moved.ckpt")
+    shutil.rmtree("multirun_outputs")
+    Path("data.csv").unlink()
+    shutil.copy(Path(__file__).with_name("helpers.py"), ".")
+    new = frame_r[:24].assign(a=range(1000, 1024))
+    new.to_csv("new.csv", index=False)
+    command = [
+        sys.executable,
+        "-m",
+        "varicast",
+        "forecast",
+        "moved.ckpt",
+        "--data",
+        "new.csv",
+        "--out",
+        "f.csv",
+    ]
+    subprocess.run(command, check=True, capture_output=True)
+    assert pd.read_csv("f.csv").iloc[0, 1:].tolist() == approx([69.5, 1695, -139])
+    assert len(Forecaster.load("moved.ckpt").predict()) == 12
+    with pytest.raises(UserError, match="24 needed, 23 found"):
+        Forecaster.load("moved.ckpt").predict(new[:23])
+
+
+def test_columns_are_matched_by_name(train_on, frame_r):
+    frame_r[["a", "b", "c"]] += np.random.default_rng(0).normal(0, 20, (200, 3))
+    forecaster = load(train_on(frame_r, "model=transformer", *SMALL[1:], "trainer.max_epochs=1"))
+    shuffled = frame_r[["c", "date", "a", "b"]].rename(columns=str.upper).assign(extra=1)
+    expected = forecaster.predict().iloc[:, 1:]
+    pd.testing.assert_frame_equal(forecaster.predict(shuffled).iloc[:, 1:], expected)
+    with pytest.raises(UserError, match="no column b"):
+        forecaster.predict(frame_r.drop(columns="b"))
+    with pytest.raises(UserError, match="step of 2h, and the model was trained on h"):
+        forecaster.predict(frame_r[::2])
+    with pytest.raises(UserError, match="no time column"):
+        forecaster.predict(frame_r.drop(columns="date"))
+
+
+def test_a_target_alone_comes_out(train_on, frame_r):
+    forecast = load(train_on(frame_r, "dataset.target=[b]")).predict()
+    assert (list(forecast), forecast.b[0]) == (["date", "b"], approx(2990))
+
+
+@pytest.mark.parametrize(("whole_row", "values"), [(False, 338 + 2 * 348), (True, 3 * 338)])
+def test_a_missing_cell(train_on, frame_r, whole_row, values, cli):
+    frame = (
+        frame_r.drop(index=190)
+        if whole_row
+        else frame_r.assign(b=frame_r.b.where(frame_r.a != 190))
+    )
+    record = train_on(frame)
+    assert (record["test"]["windows"], record["test"]["values"]) == (29, values)
+    assert load(record).predict(frame.assign(b=frame.b.where(frame.a < 190))).b[0] == approx(2890)
+    alone = train_on(frame, "dataset.target=b")["test"]
+    assert (alone["values"], alone["original"]["mae"]) == (338, approx((29 * 780 - 750) / 338))
+    assert (
+        "never scored: " + ("a 1, b 1" if whole_row else "b 1.")
+        in cli("data", "inspect", "data.csv")[1]
+    )
+
+
+def test_missing_values_take_no_part_in_training(train_on, frame_r):
+    frame_r["b"] = frame_r.b.where((frame_r.a % 3 > 0) & (frame_r.a > 40))
+    record = train_on(frame_r, *SMALL, "trainer.max_epochs=2")
+    assert record["val"]["loss"] == approx(record["val"]["mse"], rel=1e-5)
+
+
+def test_no_date_column(train_on, frame_r):
+    record = train_on(frame_r.drop(columns="date"))
+    assert (record["val"]["windows"], record["test"]["windows"]) == (9, 29)
+    assert load(record).checkpoint.shape.calendar == ()
+    assert load(record).predict()["row"].tolist() == list(range(200, 212))
+
+
+@pytest.mark.parametrize(
+    ("freq", "given", "edge", "following"),
+    [
+        ("15min", "null", {"start": "2024"}, ["2024-01-03 02:00", "2024-01-03 02:15"]),
+        ("15min", "15min", {"start": "2024"}, ["2024-01-03 02:00", "2024-01-03 02:15"]),
+        ("3h", "3h", {"start": "2024"}, ["2024-01-26 00:00", "2024-01-26 03:00"]),
+        ("MS", "null", {"end": "2023-12-01"}, ["2024-01-01", "2024-02-01", "2024-03-01"]),
+        ("ME", "null", {"end": "2023-12-31"}, ["2024-01-31", "2024-02-29", "2024-03-31"]),
+        ("W-MON", "null", {"end": "2024-01-29"}, ["2024-02-05", "2024-02-12", "2024-02-19"]),
+        ("B", "null", {"end": "2024-03-01"}, ["2024-03-04", "2024-03-05", "2024-03-06"]),
+        ("YE", "null", {"end": "2023-12-31"}, ["2024-12-31", "2025-12-31"]),
+    ],
+)
+def test_steps_continue(train_on, frame_r, freq, given, edge, following):
+    frame = frame_r.assign(date=pd.date_range(periods=200, freq=freq, **edge))
+    options = ["model=transformer", *SMALL[1:], "trainer.max_epochs=1", "pred_len=3"]
+    record = train_on(frame, *options, f"dataset.freq={given}")
+    assert (record["rows"], record["test"]["windows"]) == (200, 38)
+    for forecast in (load(record).predict(), load(record).predict(frame[-24:])):
+        assert list(forecast.date[: len(following)]) == list(map(pd.Timestamp, following))
+
+
+def test_daylight_saving_time(train_on, frame_r):
+    frame = frame_r.assign(
+        date=pd.date_range("2024-10-20", periods=200, freq="h", tz="Europe/Berlin")
+    )
+    in_python = varicast.train("model=naive seq_len=24 pred_len=12", data=frame)
+    for record in (train_on(frame), in_python):
+        assert (record["rows"], record["val"]["windows"], record["test"]["values"]) == (
+            200,
+            9,
+            1044,
+        )
+        assert str(load(record).predict().date[0]) == "2024-10-28 07:00:00+01:00"
+        assert list(load(record).read(Path("data.csv"))[0].clock.hour[169:173]) == [1, 2, 2, 3]
+    days = frame_r.assign(date=pd.date_range(end="2024-10-26", periods=200, tz="Europe/Berlin"))
+    forecast = load(train_on(days, "dataset.timezone=Europe/Berlin")).predict()
+    assert [str(time) for time in forecast.date[:2]] == [
+        "2024-10-27 00:00:00+02:00",
+        "2024-10-28 00:00:00+01:00",
+    ]
+
+
+def test_a_short_file_is_told_what_would_fit(train_on, frame_r):
+    with pytest.raises(UserError, match="seq_len=60 pred_len=10"):
+        train_on(frame_r[:100], "seq_len=96", "pred_len=96")
+    assert train_on(frame_r[:100], "seq_len=60", "pred_len=10")["val"]["windows"] == 1
+
+
+def test_a_long_table_forecasts_each_series(train_on, frame_r):
+    long = frame_r.melt("date", var_name="site")
+    forecaster = load(train_on(long))
+    assert forecaster.predict(long[::-1]).iloc[0, 1:].to_dict() == approx(
+        {"a": 199, "b": 2990, "c": -398}
+    )
+    with pytest.raises(UserError, match="no column c"):
+        forecaster.predict(long[long.site != "c"])
+
+
+def test_known_future_columns(train_on):
+    price = np.random.default_rng(0).normal(size=1508)
+    frame = pd.DataFrame({"date": pd.date_range("2024", periods=1508, freq="h"), "price": price})
+    frame["load"] = (50 - 5 * frame.price)[:1500]
+    options = ["dataset.future=price", "seq_len=24", "pred_len=8", "optimizer.schedule=constant"]
+    record = train_on(frame, *SMALL, *options)
+    assert (record["rows"], record["variates"]) == (1500, 1)
+    assert record["test"]["mse"] < 0.3  # without the prices, no model gets below 1
+    forecast = load(record).predict()
+    assert list(forecast.date) == list(frame.date[1500:])
+    assert np.corrcoef(forecast.load, price[1500:])[0, 1] < -0.8
+    with pytest.raises(UserError, match="price for 8 rows past the last target value, and 5 are"):
+        load(record).predict(frame[:-3])
+    with pytest.raises(UserError, match="cannot use known-future columns"):
+        train_on(frame, *options)
+
+
+def test_quantiles_by_hand():
+    ratios = torch.tensor([[float(n), 10.0 * n if n < 5 else torch.nan] for n in range(1, 10)])
+    intervals = Intervals.fit([ratios[:, None]])
+    assert [intervals.radius(level)[0].tolist() for level in (50, 80, 85)] == [
+        [5, 30],
+        [8, 40],
+        [8.5, 40],
+    ]
+    with pytest.raises(UserError, match="such as 80"):
+        intervals.radius(0.8)
+
+
+def test_intervals_follow_a_change_in_volatility(train_on):
+    steps = (
+        np.random.default_rng(0).normal(size=(6000, 3))
+        * np.where(np.arange(6000) < 4800, 1, 2)[:, None]
+    )
+    coverage = train_on(pd.DataFrame(steps, columns=list("abc")))["test"]["coverage"]
+    assert coverage == approx({"50": 0.5, "80": 0.8, "95": 0.95}, abs=0.05)
+
+
+def test_evaluate_repeats_the_run_and_scores_other_data(train_on, frame_r, cli):
+    record = varicast.train(TINY)
+    assert backtest(load(record))["test"] == record["test"]
+    run = train_on(frame_r)["folder"]
+    frame_r.assign(a=2 * frame_r.a).to_csv("other.csv", sep=";", index=False)
+    assert (
+        cli("evaluate", run, "--data", "other.csv", "--out", "arrays", "dataset.max_gap=0")[0] == 0
+    )
+    error = np.load("arrays/true.npy") - np.load("arrays/pred.npy")
+    assert (error.shape, error[..., 0].mean()) == ((165, 12, 3), approx(13 / 40.4135, rel=1e-4))
+    frame_r[:-1].to_csv("data.csv", index=False)
+    assert "has changed" in cli("evaluate", run)[2]
+
+
+def test_odd_names_stay_text_and_data_is_not_overwritten(train_on, frame_r, cli):
+    run = train_on(frame_r.rename(columns={"a": "=1+1", "b": "[red]$\\x$<b>"}))["folder"]
+    for command in ("forecast", "evaluate"):
+        assert cli(command, run, "--out", "f.csv")[::2] == (0, "")
+        assert ",'=1+1," in Path("f.csv").read_text()
+        assert "would overwrite the data" in cli(command, run, "--out", "data.csv")[2]
+    assert "[red]$\\x$<b>" in cli("data", "inspect", "data.csv")[1]
+    assert "is not a checkpoint" in cli("forecast", "data.csv")[2]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "AirQualityUCI.csv dataset.missing=-200",
+        "AirQualityUCI.xlsx dataset.missing=-200 dataset.target=T",
+        "beijing_pm25.csv dataset.target=pm2.5",
+        "epf_long_format.csv dataset.ids=[BE,FR] dataset.target=y",
+        "mpi_roof.csv",
+    ],
+)
+def test_wild_files_train_and_forecast(real_file, words):
+    name, *options = words.split()
+    path = real_file(f"wild/{name}")
+    short = [
+        "trainer.max_epochs=1",
+        "trainer.limit_train_batches=5",
+        "batch_size=256",
+        "pred_len=24",
+    ]
+    forecaster = load(
+        varicast.train(["dataset=csv", f"dataset.path='{path}'", *options, *SMALL, *short])
+    )
+    forecast = forecaster.predict()
+    assert np.isfinite(forecast.iloc[:, 1:].to_numpy()).all()
+    pd.testing.assert_frame_equal(forecaster.predict(path), forecast, check_dtype=False)
