@@ -20,6 +20,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.throughput
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.sweeps
+	$(BIN)/python -m benchmarks.own_data
 
 setup: .venv/installed
 

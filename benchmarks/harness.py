@@ -1,10 +1,12 @@
 """What the benchmarks share: fresh processes, a step clock and tables."""
 
+import logging
 import multiprocessing
 import os
 import statistics
 import tempfile
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
 
@@ -61,6 +63,21 @@ def timed_steps(steps, *overrides):
 def with_rows(train_rows):
     """A long training split, and one window in each of the others at horizon 96."""
     return f"dataset.rows={train_rows + 192}", f"dataset.split=[{train_rows},96,96]"
+
+
+def peer_model(variates, d_model, e_layers, **options):
+    """neuralforecast's iTransformer at 96 to 96, with its messages and bars off."""
+    from neuralforecast.models import iTransformer
+
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    size = {"hidden_size": d_model, "d_ff": d_model, "e_layers": e_layers}
+    quiet = {"enable_progress_bar": False, "enable_model_summary": False}
+    return iTransformer(h=96, input_size=96, n_series=variates, **size, **quiet, **options)
+
+
+def long_format(frame):
+    return frame.melt("date", var_name="unique_id", value_name="y").rename(columns={"date": "ds"})
 
 
 def spread(values, digits=1):

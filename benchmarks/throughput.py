@@ -6,10 +6,8 @@ interfaces. neuralforecast has no calendar tokens, so ours are off. Both progres
 
 import argparse
 import contextlib
-import logging
 import statistics
 import tempfile
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +16,8 @@ import pandas as pd
 from benchmarks.harness import (
     StepClock,
     in_fresh_process,
+    long_format,
+    peer_model,
     print_machine,
     print_row,
     spread,
@@ -58,30 +58,18 @@ def ours(shape, precision):
 
 def peer(shape, precision):
     from neuralforecast import NeuralForecast
-    from neuralforecast.models import iTransformer
 
-    logging.disable(logging.WARNING)
-    warnings.simplefilter("ignore")
-    rows, variates = shape.train_rows, shape.variates
-    frame = pd.DataFrame(
-        {
-            "unique_id": np.repeat(np.arange(variates), rows),
-            "ds": np.tile(pd.date_range("2020", periods=rows, freq="h"), variates),
-            "y": np.random.default_rng(0).normal(size=rows * variates),
-        }
+    values = np.random.default_rng(0).normal(size=(shape.train_rows, shape.variates))
+    frame = long_format(
+        pd.DataFrame(values).assign(date=pd.date_range("2020", periods=len(values), freq="h"))
     )
-    model = iTransformer(
-        h=96,
-        input_size=96,
-        n_series=variates,
-        hidden_size=shape.d_model,
-        d_ff=shape.d_model,
-        e_layers=shape.e_layers,
+    model = peer_model(
+        shape.variates,
+        shape.d_model,
+        shape.e_layers,
         windows_batch_size=shape.batch_size,
         max_steps=shape.steps,
         precision=precision,
-        enable_progress_bar=False,
-        enable_model_summary=False,
         callbacks=[StepClock()],
     )
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

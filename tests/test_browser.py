@@ -84,6 +84,8 @@ def test_tensorboard(sweep, page, tensorboard):
     page.get_by_role("tab", name="hparams").click()
     rows = page.locator("tf-hparams-table-view").get_by_text(re.compile("_seed1-"))
     expect(rows).to_have_count(len(records))
+    page.locator("tf-hparams-query-pane paper-dropdown-menu[label='Direction']").click()
+    page.locator("tf-hparams-query-pane paper-item", has_text="Ascending").click()
     for split in ("val", "test"):
         page.locator("tf-hparams-query-pane paper-dropdown-menu[label='Sort by']").click()
         page.locator("tf-hparams-query-pane paper-item", has_text=f"score/{split}_mse").click()

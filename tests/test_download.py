@@ -75,7 +75,7 @@ def test_a_run_downloads_once(server):
         record = varicast.train(
             [*overrides(f"{server.url}/whole.csv"), "model=naive", f"seed={seed}"]
         )
-    assert (record["data"]["rows"], server.requests) == (500, 1)
+    assert (record["rows"], server.requests) == (500, 1)
 
 
 @pytest.mark.parametrize("name", ["/packed.csv.gz", "/packed.zip"])

@@ -80,7 +80,7 @@ def test_columns_are_matched_by_name(train_on, frame_r):
     pd.testing.assert_frame_equal(forecaster.predict(shuffled).iloc[:, 1:], expected)
     with pytest.raises(UserError, match="no column b"):
         forecaster.predict(frame_r.drop(columns="b"))
-    with pytest.raises(UserError, match="step of 2h, and the model was trained on h"):
+    with pytest.raises(UserError, match="step of 2h, and the model's is h"):
         forecaster.predict(frame_r[::2])
     with pytest.raises(UserError, match="no time column"):
         forecaster.predict(frame_r.drop(columns="date"))
@@ -113,6 +113,28 @@ def test_missing_values_take_no_part_in_training(train_on, frame_r):
     frame_r["b"] = frame_r.b.where((frame_r.a % 3 > 0) & (frame_r.a > 40))
     record = train_on(frame_r, *SMALL, "trainer.max_epochs=2")
     assert record["val"]["loss"] == approx(record["val"]["mse"], rel=1e-5)
+
+
+def test_a_sentinel_that_training_never_saw_is_not_forecast_from(train_on, frame_r):
+    forecaster = load(train_on(frame_r))
+    frame_r.loc[199, "a"] = -9999
+    assert forecaster.predict(frame_r).a[0] == approx(198)
+
+
+def test_new_data_is_read_on_the_training_clock(train_on, frame_r):
+    frame = frame_r.assign(date=frame_r.date.dt.tz_localize("America/New_York"))
+    forecaster = load(train_on(frame, *SMALL, "trainer.max_epochs=1"))
+    in_utc = forecaster.predict(frame.assign(date=frame.date.dt.tz_convert("UTC")))
+    pd.testing.assert_frame_equal(in_utc, forecaster.predict(), check_dtype=False)
+
+
+def test_a_column_that_has_gone_silent(train_on, frame_r):
+    forecaster = load(train_on(frame_r.assign(b=frame_r.b.mask(frame_r.a.between(138, 161)))))
+    assert forecaster.predict(level=80).notna().all(axis=None)
+    with pytest.warns(UserWarning, match="older one stands in: b"):
+        assert forecaster.predict(frame_r.assign(b=frame_r.b[:30])).b[0] == approx(1290)
+    with pytest.raises(UserError, match="b has no value"):
+        backtest(forecaster, frame_r.assign(b=np.nan))
 
 
 def test_no_date_column(train_on, frame_r):

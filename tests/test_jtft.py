@@ -43,7 +43,7 @@ def test_first_frequencies_on_etth1(real_file):
     overrides = ["model=jtft", "dataset=etth1", "seq_len=128", "pred_len=24"]
     data = ForecastData(settings(*overrides))
     model = make_model(data.shape, *overrides)
-    model.prepare(batch for batch, _ in data.in_order("train"))
+    model.prepare(batch for batch, _ in data.in_order(data.splits["train"].origins))
     ranks = (model.transform.frequencies * 64).round().tolist()
     assert ranks[:3] == [11, 10, 1]
     assert set(ranks[:14]) == {*range(1, 13), 21, 22}

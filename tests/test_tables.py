@@ -173,6 +173,15 @@ def daily(*cells, separator=","):
         (daily(*range(9)).replace("2024-01-05", "2024-01-55"), "'2024-01-55' is not a time"),
         (daily(*range(20), -200, -200), "dataset.missing=-200"),
         (daily(*range(9)) + daily(*range(9))[6:], "dataset.id_column"),
+        (daily(998, 999, "1.000", separator=";"), "dataset.decimal"),
+        (daily(*range(9)).replace("2024-01-03", ""), "Data row 3 has values"),
+        (daily(*range(9)).replace("2024-01-01", ""), "Data row 1 has values"),
+        (
+            "d,a,b\n2024-01-01,1,2\n2024-01-02,1,2\n2024-01-03,1,2\nd,b,a\n2024-01-04,2,1\n",
+            "another order",
+        ),
+        ("date,x\nfirst,1\nsecond,2\n", "Cannot read 'first'"),
+        ("date,x\nJan 30,1\nJan 31,2\nFeb 01,3\nFeb 02,3\n", "Cannot read 'Jan 30'"),
         (daily("a", "b", "c"), "no column of numbers"),
         (
             "t,x\n"
@@ -200,7 +209,16 @@ def test_what_is_unclear_is_refused(text, message):
         (daily(0, 0, 0, 50, 0, 50), {}, [0, 0, 0, 50, 0, 50]),
         (daily(1, 2, 3) + "2024-01-03,5\nTotal,11\n", {}, [1, 2, 4]),
         (daily(1, 2, 3, 4), {"freq": "2D"}, [1.5, 3.5]),
-        ("1\n2\n3\n", {}, [1, 2, 3]),
+        ("1\n2\n\n3\n", {}, [1, 2, np.nan, 3]),
+        ("name,x\np,1\nq,2\nTotal,3\n", {}, [1, 2]),
+        (daily(998, "1.000", separator=";"), {"decimal": "comma"}, [998, 1000]),
+        (daily(0, 4130, -9999, 9, -999), {}, [0, 4130, np.nan, 9]),
+        (daily(1, 2, 9999, -9999, 3), {}, [1, 2, np.nan, np.nan, 3]),
+        (daily(998, 999, 1003), {}, [998, 999, 1003]),
+        (daily("true", "", "False"), {}, [1, np.nan, 0]),
+        (daily(1, 2, 3) + "Source: ECB, Frankfurt, 2024\n", {}, [1, 2, 3]),
+        ("market 1,market 2\n1,2\n3,4\n", {}, [1, 3]),
+        ("date a b\n2024-01-01 00:00 1 3\n2024-01-01 01:00 2 4\n", {}, [1, 2]),
     ],
 )
 def test_values(text, options, expected):
@@ -248,6 +266,20 @@ def test_jitter_is_rounded_to_the_step():
         ("ME", "%d.%m.%Y", "ME", 12),
         ("QS", "%Y-%m-%d", "3MS", 4),
         ("YS", "%Y", "12MS", 1),
+        ("YS", "%m/%d/%y", "12MS", 1),
+        ("D", "%a %d/%m/%Y", "D", 7),
+        ("D", "%y-%m-%d", "D", 7),
+        ("D", "%d%b%Y", "D", 7),
+        ("D", "%d-%b-%y", "D", 7),
+        ("30D", "%Y-%m-%d", "30D", 1),
+        ("12h", "%d/%m/%Y %I %p", "12h", 2),
+        ("12h", "%d.%m.%Y - %H:%M Uhr", "12h", 2),
+        ("h", "%Y%m%dT%H%M", "h", 24),
+        ("MS", "%m/%Y", "MS", 12),
+        ("MS", "%Y/%m", "MS", 12),
+        ("MS", "%Y %b", "MS", 12),
+        ("MS", "%YM%m", "MS", 12),
+        ("BMS", "%Y-%m-%d", "BMS", 12),
     ],
 )
 def test_steps_and_their_seasons(freq, form, step, period):
@@ -261,6 +293,88 @@ def test_steps_and_their_seasons(freq, form, step, period):
         step,
         period,
         list(times),
+    )
+
+
+@pytest.mark.parametrize(
+    "preamble",
+    [
+        "lat,lon,height,zone\n52.5,13.4,38,GMT\n\n",
+        "# Station: Foo, lat 1, lon 2, alt 3\n",
+        "TOA5,stn,CR1000,123,v1\n",
+    ],
+)
+def test_metadata_is_not_the_header(frame_r, preamble):
+    series, _ = read(preamble + frame_r[["date", "a", "b"]].to_csv(index=False))
+    assert (series.columns, len(series)) == (("a", "b"), 200)
+
+
+def test_two_digit_years_stay_together():
+    times = pd.date_range("1966-01-01", "1971-01-01", freq="MS")
+    for form in ("%b-%y", "%m/%d/%y"):
+        assert list(read(pd.DataFrame({"when": times.strftime(form), "x": 1.5}))[0].times) == list(
+            times
+        )
+
+
+@pytest.mark.parametrize(
+    ("freq", "columns"),
+    [
+        ("QS", lambda t: {"year": t.year, "quarter": t.quarter}),
+        ("D", lambda t: {"Year": t.year, "DOY": t.day_of_year}),
+        ("MS", lambda t: {"year": t.year, "month": t.strftime("%B")}),
+        (
+            "h",
+            lambda t: {"year": t.year, "month": t.month, "day": t.day, "time": t.strftime("%H:%M")},
+        ),
+        ("30min", lambda t: {"date": t.date, "hour": 100 * t.hour + t.minute}),
+        ("h", lambda t: {"date": t.normalize(), "time": t - t.normalize()}),
+    ],
+)
+def test_time_in_several_columns(freq, columns):
+    times = pd.date_range("2001", periods=60, freq=freq)
+    series, _ = read(pd.DataFrame(columns(times) | {"x": 1.5}))
+    assert (series.columns, list(series.times)) == (("x",), list(times))
+
+
+def test_a_workbooks_numbers_are_not_regrouped():
+    pd.DataFrame({"x": [1.125, 2.125, 3.125], "y": ["0,5", "1,5", "2,5"]}).to_excel(
+        "t.xlsx", index=False
+    )
+    assert read(Path("t.xlsx"))[0].values.tolist() == [[1.125, 0.5], [2.125, 1.5], [3.125, 2.5]]
+
+
+@pytest.mark.parametrize("delay", ["0s", "2s", "30min"])
+def test_long_format_with_series_read_at_other_moments(delay):
+    times = pd.date_range("2024", periods=30, freq="h")
+    parts = [
+        pd.DataFrame({"t": times + pd.Timedelta(late), "sensor": name, "x": x})
+        for name, late, x in (("A", "0s", 1), ("B", delay, 9))
+    ]
+    long = pd.concat(parts, ignore_index=True)
+    series, _ = read(long)
+    assert (series.columns, series.layout.freq, series.values.tolist()) == (
+        ("A", "B"),
+        "h",
+        [[1, 9]] * 30,
+    )
+    long.loc[40, "sensor"] = None
+    with pytest.raises(UserError, match="no sensor"):
+        read(long, id_column="sensor")
+
+
+@pytest.mark.parametrize(
+    ("freq", "first", "mean"),
+    [("MS", "2024-01-01", 9), ("QE", "2024-01-01", 39), ("B", "2024-01-12", 0.5)],
+)
+def test_averaging_into_coarser_steps(freq, first, mean):
+    series, _ = read(
+        pd.DataFrame({"t": pd.date_range("2024-01-13", periods=300), "x": range(300)}), freq=freq
+    )
+    assert (series.times[0], series.values[0, 0], series.times.is_unique) == (
+        pd.Timestamp(first),
+        mean,
+        True,
     )
 
 

@@ -59,9 +59,10 @@ def _forecast(args: argparse.Namespace) -> int:
     from varicast.reporting import terminal
 
     forecaster = _load(args)
-    forecast = forecaster.forecast(args.data, level=args.level, **reader_options(args))
+    with warnings.catch_warnings(record=True) as caught:
+        forecast = forecaster.forecast(args.data, level=args.level, **reader_options(args))
     frame = forecast.frame()
-    for note in forecast.notes:
+    for note in (*forecast.notes, *(str(w.message) for w in caught if w.category is UserWarning)):
         terminal.say(note)
     if args.out is None:
         print(frame.to_string(index=False))

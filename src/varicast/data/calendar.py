@@ -1,8 +1,7 @@
 """Calendar features: parts of the date, scaled to [-0.5, 0.5] or left as integers."""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,23 +9,24 @@ from numpy.typing import NDArray
 
 from varicast.errors import UserError
 
-_SHARES: dict[str, Callable[[pd.DatetimeIndex], Any]] = {
-    "second": lambda times: times.second / 59,
-    "minute": lambda times: times.minute / 59,
-    "hour": lambda times: times.hour / 23,
-    "weekday": lambda times: times.day_of_week / 6,
-    "day": lambda times: (times.day - 1) / 30,
-    "yearday": lambda times: (times.day_of_year - 1) / 365,
-    "week": lambda times: (times.isocalendar().week - 1) / 52,
-    "month": lambda times: (times.month - 1) / 11,
+# Each feature's attribute of a DatetimeIndex, its first value and its last.
+_SHARES = {
+    "second": ("second", 0, 59),
+    "minute": ("minute", 0, 59),
+    "hour": ("hour", 0, 23),
+    "weekday": ("day_of_week", 0, 6),
+    "day": ("day", 1, 31),
+    "yearday": ("day_of_year", 1, 366),
+    "week": ("week", 1, 53),
+    "month": ("month", 1, 12),
 }
-
-_FIELDS: dict[str, Callable[[pd.DatetimeIndex], Any]] = {
-    "month number": lambda times: times.month,
-    "day number": lambda times: times.day,
-    "weekday number": lambda times: times.day_of_week,
-    "hour number": lambda times: times.hour,
-    "quarter-hour number": lambda times: times.minute // 15,
+# Each integer field's attribute and what it is divided by.
+_FIELDS = {
+    "month number": ("month", 1),
+    "day number": ("day", 1),
+    "weekday number": ("day_of_week", 1),
+    "hour number": ("hour", 1),
+    "quarter-hour number": ("minute", 15),
 }
 
 _DAILY = ("weekday", "day", "yearday")
@@ -53,5 +53,11 @@ def features(times: pd.DatetimeIndex, names: Sequence[str]) -> NDArray[np.float3
     """Return [rows, C]."""
     table = np.empty((len(times), len(names)), np.float32, order="F")
     for index, name in enumerate(names):
-        table[:, index] = _FIELDS[name](times) if name in _FIELDS else _SHARES[name](times) - 0.5
+        attribute = (_FIELDS.get(name) or _SHARES[name])[0]
+        part = np.asarray(getattr(times.isocalendar() if name == "week" else times, attribute), int)
+        if name in _FIELDS:
+            table[:, index] = part // _FIELDS[name][1]
+        else:
+            _, first, last = _SHARES[name]
+            table[:, index] = (part - first) / (last - first) - 0.5
     return table

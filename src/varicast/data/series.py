@@ -35,7 +35,6 @@ class Layout:
     id_column: str | None = None
     value_columns: tuple[str, ...] = ()
     day_first: bool | None = None
-    sentinels: tuple[float, ...] = ()
     freq: str | None = None
     """The step; None for rows without times."""
     resampled: bool = False

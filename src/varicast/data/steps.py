@@ -60,6 +60,19 @@ class Step:
             (s // self.length for s in seasons if s > self.length and not s % self.length), 1
         )
 
+    def origin(self, first: pd.Timestamp, *, averaging: bool) -> pd.Timestamp:
+        """The label of the step that holds `first`. Averages are labelled by their start."""
+        day = first.normalize()
+        if self.business:
+            return self._offset.rollback(day if averaging else first)
+        if self.months and averaging:
+            return day.replace(day=1, month=1 + (first.month - 1) // self.months * self.months)
+        if self._offset.rule_code in ("BMS", "BME"):  # a holiday may have moved it
+            return (
+                self._offset.rollback(first) if first.day < 15 else self._offset.rollforward(first)
+            )
+        return day + (first - day) // self.length * self.length if averaging else first
+
     def places(self, times: pd.DatetimeIndex) -> NDArray[np.float64]:
         """How many steps each of the sorted `times` lies after the first."""
         if self.months:
@@ -100,19 +113,25 @@ def infer_step(local: pd.DatetimeIndex, instants: pd.DatetimeIndex) -> Step:
         raise UserError("One point in time has no step. Give more rows.")
     gaps = instants[:100_000].diff()[1:]
     usual = gaps.sort_values()[len(gaps) // 3]
-    whole_weeks = not usual % (7 * _DAY) and (gaps == usual).mean() > 0.8
-    if usual > 27 * _DAY and not whole_weeks:
-        months = round(usual / (30.44 * _DAY))
-        kinds = [
-            k for k in ("MS", "ME", "BMS", "BME") if all(map(to_offset(k).is_on_offset, local[:60]))
-        ]
-        names = [f"{months}{kind}" for kind in [*kinds, "MS"]]
-    else:
-        # From the roundest reading of the usual gap to the most exact.
-        rounded = ((round(usual / length), unit, length) for unit, length in _UNITS.items())
-        names = [f"{n}{unit}" for n, unit, length in rounded if abs(n * length / usual - 1) < 0.1]
-        if names[:1] == ["1D"] and local.day_of_week.max() < 5 and local[-1] - local[0] >= 7 * _DAY:
-            names.insert(0, "1B")
+    # From the roundest reading of the usual gap to the most exact.
+    rounded = [(round(usual / length), unit, length) for unit, length in _UNITS.items()]
+    names = [
+        f"{n}{unit}"
+        for n, unit, length in rounded
+        if abs(n * length / usual - 1) < 0.1 and n < 10**6
+    ]
+    if names[:1] == ["1D"] and local.day_of_week.max() < 5 and local[-1] - local[0] >= 7 * _DAY:
+        names.insert(0, "1B")
+    if usual > 27 * _DAY:
+        shares = {
+            kind: np.mean([to_offset(kind).is_on_offset(time) for time in local[:60]])
+            for kind in ("MS", "ME", "BMS", "BME")
+        }
+        kind = max(shares, key=shares.__getitem__)
+        monthly = f"{round(usual / (30.44 * _DAY))}{kind if shares[kind] > 0.7 else 'MS'}"
+        # Years, too, are often of equal length, but they keep their day of the month.
+        by_days = (gaps == usual).mean() > 0.8 and shares[kind] <= 0.7 and local.day.nunique() > 1
+        names = [*names, monthly] if by_days else [monthly, *names]
     for name in names:
         step = Step(name[1:] if name[0] == "1" and name[1].isalpha() else name)
         if step.fits(local if step.on_wall_clock else instants):

@@ -1,5 +1,6 @@
 """Tell what comes next."""
 
+import warnings
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -72,6 +73,19 @@ def row_labels(series: Series, first_row: int = 0) -> tuple[str, pd.Index]:
     ) else "time", series.times
 
 
+def _in_zone_of(trained: Series, series: Series) -> Series:
+    """The model has learned the hours of one wall clock."""
+    if trained.times is None or series.times is None or not (trained.times.tz and series.times.tz):
+        return series
+    if Step(str(series.layout.freq)).on_wall_clock:
+        return series
+    # Where both files give local offsets, the new one knows best when the clocks changed.
+    if trained.times.tz.utcoffset(None) and series.times.tz.utcoffset(None):
+        return series
+    times = series.times.tz_convert(trained.times.tz)
+    return replace(series, times=times, local_times=times.tz_localize(None))
+
+
 class Forecaster:
     """A trained model with its scaler, column names and step. It runs on the CPU."""
 
@@ -99,13 +113,17 @@ class Forecaster:
         """Read a table into the model's columns, with notes on how it was understood."""
         stored = self.checkpoint
         how = table_options(stored.settings.dataset, options) if options else self._options
-        sheet = (
-            from_frame(data)
-            if isinstance(data, pd.DataFrame)
-            else open_sheet(Path(data).expanduser(), how)
-        )
+        if isinstance(data, str | PathLike):
+            sheet = open_sheet(Path(data).expanduser(), how)
+        else:
+            sheet = from_frame(data if isinstance(data, pd.DataFrame) else pd.DataFrame(data))
         series, notes = understand(sheet, how, stored.tail.layout)
-        return series.select(stored.tail.columns, "The model needs all its inputs"), notes
+        series = series.select(stored.tail.columns, "The model needs all its inputs")
+        if (empty := np.isnan(series.values).all(axis=0)).any():
+            raise UserError(
+                f"Column {series.columns[empty.argmax()]} has no value. The model needs it."
+            )
+        return _in_zone_of(stored.tail, series), notes
 
     def forecast(
         self, data: Data | None = None, *, level: float | None = None, **options: Any
@@ -115,6 +133,13 @@ class Forecaster:
         series, notes = (stored.tail, []) if data is None else self.read(data, **options)
         start = series.observed_until(shape.scored) - shape.seq_len
         window = self._window(series, start)
+        # The first row may hold what was carried forward into it.
+        if (
+            shape.seq_len > 1
+            and (stale := np.isnan(window.values[1 : shape.seq_len]).all(axis=0)).any()
+        ):
+            names = ", ".join(np.array(window.columns)[stale])
+            warnings.warn(f"No recent value, so an older one stands in: {names}.", stacklevel=3)
         store = WindowStore(window, stored.scaler, shape, torch.device("cpu"))
         batch, _ = store.gather(torch.tensor([shape.seq_len]))
         first_row = start + (stored.tail_start if data is None else 0)
@@ -137,12 +162,9 @@ class Forecaster:
             where = " after the last long gap (see dataset.max_gap)" * bool(first)
             raise UserError(f"Too few rows{where}: {shape.seq_len} needed, {end - first} found.")
         known = tail_of(series, start, min([stop, *(row for row in series.breaks if row >= end)]))
-        if (empty := np.isnan(known.values[: shape.seq_len]).all(axis=0)).any():
-            raise UserError(
-                f"Column {series.columns[empty.argmax()]} has no value. The model needs it."
-            )
         for index in range(shape.variates, len(series.columns)):
-            if (ahead := max(0, known.observed_until([index]) - shape.seq_len)) < shape.pred_len:
+            ahead = np.count_nonzero(~np.isnan(known.values[shape.seq_len :, index]))
+            if ahead < shape.pred_len:
                 raise UserError(
                     f"The model needs {series.columns[index]} for {shape.pred_len} rows past the "
                     f"last target value, and {ahead} are there. Add them, without targets."

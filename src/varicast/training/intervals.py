@@ -52,6 +52,8 @@ class Intervals:
         # The rank that a new error stays under with the stated odds.
         ranks = np.minimum(np.ceil((counts + 1) * np.array(LEVELS) / 100), counts).astype(int)
         quantiles = np.take_along_axis(ranked, np.maximum(ranks - 1, 0), -1)
+        # A step or target without any known error takes the widest of the others.
+        quantiles = np.where(counts, quantiles, np.fmax.reduce(quantiles, axis=(0, 1)))
         quantiles[..., 0] = 0
         return cls(torch.from_numpy(quantiles).permute(2, 0, 1).contiguous(), ranked.shape[-1])
 

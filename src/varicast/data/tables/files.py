@@ -57,6 +57,10 @@ def open_sheet(path: Path, options: TableOptions) -> Sheet:
             cells = pd.read_excel(
                 path, options.sheet, header=None, dtype=object, engine="calamine", na_filter=False
             )
+            # A fourth decimal keeps a true 1.125 from being taken for thousands.
+            cells = cells.map(
+                lambda x: f"{x}0" if isinstance(x, float) and re.search(r"\.\d{3}$", str(x)) else x
+            )
             return _parse(cells.to_csv(header=False, index=False).encode(), "utf-8", options, ",")
         # Mapped, a plain file is read with no copy.
         with get_handle(path, "rb", compression="infer", is_text=False) as handles:
@@ -79,11 +83,14 @@ def open_sheet(path: Path, options: TableOptions) -> Sheet:
 def from_frame(frame: pd.DataFrame) -> Sheet:
     if isinstance(frame.index, pd.PeriodIndex):
         frame = frame.to_timestamp()
-    if isinstance(frame.index, pd.DatetimeIndex) or any(frame.index.names):
+    if not pd.api.types.is_numeric_dtype(frame.index) or any(frame.index.names):
         frame = frame.reset_index(
-            names=[name or "date" for name in frame.index.names], allow_duplicates=True
+            names=[name or "index" for name in frame.index.names], allow_duplicates=True
         )
-    return Sheet(frame.set_axis(_distinct(map(str, frame.columns)), axis=1).reset_index(drop=True))
+    frame = frame.reset_index(drop=True)
+    if (names := _distinct(map(str, frame.columns.tolist()))) != frame.columns.tolist():
+        frame.columns = pd.Index(names)
+    return Sheet(frame)
 
 
 def save_frame(frame: pd.DataFrame, folder: Path) -> Path:
@@ -118,6 +125,8 @@ def _parse(data: bytes, encoding: str, options: TableOptions, separator: str | N
         separator = dialect.delimiter if dialect else ""
     if not separator:  # columns set apart by spaces, or only one
         text = re.sub(r"(?m)^[ \t]+|[ \t]+(?=\r?$)", "", bytes(data).decode(encoding))
+        shorter_header = bool(middle) and len(lines[0].split()) < len(middle[0].split())
+        text = re.sub(r"(\d[-/.]\d+) (\d\d?:\d\d)", r"\1T\2", text) if shorter_header else text
         spaced = len(middle) > 0 and all(len(line.split()) > 1 for line in middle)
         return _parse(
             re.sub("[ \t]+", "\t" if spaced else " ", text).encode(), "utf-8", options, "\t"
@@ -151,7 +160,7 @@ def _parse(data: bytes, encoding: str, options: TableOptions, separator: str | N
     zoned = [
         n
         for n, cell in zip(names, body[0], strict=False)
-        if re.search(r":\d\d(\.\d+)? ?[-+]\d", cell)
+        if re.search(r":\d\d(\.\d+)? ?([-+]\d|Z)", cell)
     ]
     odd: list[str] = []
 
@@ -159,27 +168,32 @@ def _parse(data: bytes, encoding: str, options: TableOptions, separator: str | N
         odd.append(row.text)
         return "skip"
 
+    # While the mark is in doubt, fractions stay text until their whole column has been seen.
     table = pa.csv.read_csv(
         pa.BufferReader(data),
         pa.csv.ReadOptions(
             skip_rows=ends[start], column_names=names, encoding=encoding, block_size=1 << 23
         ),
-        pa.csv.ParseOptions(delimiter=separator, invalid_row_handler=on_odd_row),
+        pa.csv.ParseOptions(
+            delimiter=separator, invalid_row_handler=on_odd_row, ignore_empty_lines=width > 1
+        ),
         pa.csv.ConvertOptions(
-            column_types=dict.fromkeys(zoned, pa.string()), decimal_point=mark or "."
+            column_types=dict.fromkeys(zoned, pa.string()), decimal_point=mark or "\1"
         ),
     )
+    ending = bytes(data[max(0, len(data) - 2000) :]).decode(encoding, "ignore").rstrip()
     for text in odd:
-        # Only a row without values may go: a footer, or a line of separators.
-        if (
-            separator in text
-            and re.search(r"\d", text)
-            and not re.match(r"\W*[^\W\d_]+[ :][^\W\d_]", text)
-        ):
+        # Only a footer, a last line that was cut off, or a row without values may go.
+        closes = ending.endswith(text.rstrip()) or (text in ending and not re.match(r"\W*\d", text))
+        if separator in text and re.search(r"\d", text) and not closes:
             raise UserError(f"This row does not have the {width} cells of the others: {text[:80]}")
     notes = [f"Skipped {ends[header]} line(s) above the header."] if header else []
+    if header is not None and any(map(any, rows[header + 1 : start])):
+        notes.append(f"Skipped {start - header - 1} line(s) below the header.")
     notes += ["There is no header: the columns are named 0, 1, ..."] * (header is None)
-    notes += [f"Skipped {len(odd)} line(s) of other text, such as {odd[0][:40]!r}."] if odd else []
+    notes += (
+        [f"Skipped {len(odd)} line(s) of another length, such as {odd[0][:40]!r}."] if odd else []
+    )
     return Sheet(
         table.to_pandas(split_blocks=True, self_destruct=True, date_as_object=False),
         mark,

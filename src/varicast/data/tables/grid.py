@@ -22,19 +22,25 @@ class Grid(NamedTuple):
     notes: list[str]
 
 
-def find_step(times: Times, freq: str | None, *, resample: bool) -> tuple[Step, bool]:
-    """The step, and whether the times keep to it. A `freq` that they do not needs `resample`."""
-    ticks = times.ticks
+def find_step(
+    times: Times, ids: np.ndarray | None, freq: str | None, *, resample: bool
+) -> tuple[Step, bool]:
+    """The step, and whether the times keep to it. Finer need `resample`; coarser are refused."""
+    own = times if ids is None else times.take(np.flatnonzero(ids == pd.Series(ids).mode()[0]))
+    ticks = own.ticks
     if not (ticks[1:] > ticks[:-1]).all():
-        times = times.take(np.unique(ticks, return_index=True)[1])
-    if freq is None:
-        return infer_step(times.local, times.instants), True
-    step = Step(freq)
-    regular = step.fits(times.local if step.on_wall_clock else times.instants)
-    if not regular and not resample:
-        found = infer_step(times.local, times.instants).name
-        raise UserError(f"The data has a step of {found}, and the model was trained on {freq}.")
-    return step, regular
+        own = own.take(np.unique(ticks, return_index=True)[1])
+    step = Step(freq) if freq else infer_step(own.local, own.instants)
+    regular = not freq or step.fits(own.local if step.on_wall_clock else own.instants)
+    if not regular and not (
+        resample and own.instants.to_series().diff().median() < 1.1 * step.length
+    ):
+        found = infer_step(own.local, own.instants).name
+        raise UserError(f"The data has a step of {found}, and the model's is {freq}.")
+    if regular and ids is not None:  # the other series may be read at other moments
+        places = step.places((times.local if step.on_wall_clock else times.instants).sort_values())
+        regular = np.abs(places - places.round()).max() <= 0.25
+    return step, bool(regular)
 
 
 def on_grid(
@@ -53,9 +59,7 @@ def on_grid(
         values, times, ids = values[order], times.take(order), None if ids is None else ids[order]
 
     clock = times.local if step.on_wall_clock else times.instants
-    origin = clock[0]
-    if not regular and not (step.months or step.business):
-        origin = origin.normalize() + (origin - origin.normalize()) // step.length * step.length
+    origin = step.origin(clock[0], averaging=not regular)
     exact = step.places(clock.insert(0, origin))[1:] if origin != clock[0] else step.places(clock)
     places = (exact.round() if regular else np.floor(exact + 1e-9)).astype(np.int64)
     if regular and not (

@@ -9,9 +9,14 @@ from varicast.data.tables.numbers import MISSING
 Row = Sequence[str]
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = "|".join(MONTHS)
+MONTH_NAME = (
+    r"(?<![a-z])(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)(?![a-z])"
+)
 _DATE = re.compile(
-    rf"\d+[-/.:年]\d+[-/.:月]\d|\d{{4}}[-/ ]?[QWM]\d|\d{{4}}-\d\d|({_MONTH})\w*\W+\d", re.I
+    r"\d+[-/.:年]\d+[-/.:月]\d|\d{4}[-/ ]?[QWM]\d|^Q\d\W*\d{4}|\d{4}[-/]\d\d|^\d\d?/\d{4}$|\d{8}T\d"
+    rf"|{MONTH_NAME}\W*\d|\d\W*{MONTH_NAME}",
+    re.I,
 )
 _NUMBER = re.compile(r"[^\w]*\d[\d\W]*(e[-+]?\d+)?", re.I)
 
@@ -45,25 +50,36 @@ def find_header(rows: Sequence[Row], has_header: bool | None) -> tuple[int | Non
         known = [cell for cell in cells if cell.casefold() not in MISSING]
         return 2 * sum(map(_is_value, known)) > len(known) if known else not dated and any(cells)
 
-    # Data begins where three rows of it follow one another: a title may hold a number too.
+    def has_values(row: Row) -> bool:
+        known = [row[i] for i in valued if i < len(row) and row[i].casefold() not in MISSING]
+        return sum(map(_is_value, known)) >= max(1, len(known) / 2)
+
+    # A title may hold a number or a date, but no further values follow it.
     runs = (filled[place : place + 3] for place in range(len(filled)))
-    start = next((run[0] for run in runs if all(is_data(rows[i]) for i in run)), len(rows))
+    start = next(
+        (
+            first
+            for first, *later in runs
+            if is_data(rows[first]) and all(is_data(rows[i]) or has_values(rows[i]) for i in later)
+        ),
+        len(rows),
+    )
     above = [index for index in filled if index < start]
     if has_header is False or (not above and start == len(rows)):
         return None, start
 
-    # Titles fill few cells, and a line of units repeats itself.
-    def distinct(index: int) -> int:
-        return len(set(rows[index]) - {""})
+    def likeness(index: int) -> tuple[bool, bool, bool, int]:
+        """Titles fill few cells, metadata stands apart or has another width, and units repeat."""
+        row, names = rows[index], set(rows[index]) - {""}
+        enough = len(names) >= max(len(valued) / 2, min(2, len(valued)))
+        adjoins = all(any(later) for later in rows[index : above[-1]])
+        return enough, adjoins, len(row) == len(columns), sum(not _is_value(name) for name in names)
 
     # Beside two columns, a line of metadata is as full as the header, which then comes last.
-    header = max(above if len(columns) > 2 else reversed(above), key=distinct, default=None)
-    if (
-        header is not None
-        and 2 * distinct(header) >= len(valued)
-        and distinct(header) >= min(2, len(valued))
-    ):
-        return header, start
+    header = max(above if len(columns) > 2 else reversed(above), key=likeness, default=None)
+    if header is not None and likeness(header)[0]:
+        # A first row with a broken time is still data, for the reader to complain of.
+        return header, next((i for i in above if i > header and has_values(rows[i])), start)
     if start < len(rows) and (has_header or (not dated and _are_ids(rows[start], columns))):
         return start, start + 1
     return header if has_header else None, start

@@ -32,6 +32,7 @@ def _tidied(cell: str) -> str:
         unicodedata.normalize("NFKC", cell).casefold().replace("\u2212", "-").replace("\u2019", "'")
     )
     text = re.sub(r"\s*[$€£¥%]\s*", "", text).strip()
+    text = {"true": "1", "false": "0"}.get(text, text)
     return re.sub(r"^\((.+)\)$|^(.+)-$", lambda found: f"-{found[1] or found[2]}", text)
 
 
@@ -51,7 +52,7 @@ def to_numbers(
         return column.to_numpy(np.float64, na_value=np.nan)
     if column.dtype.kind in "mM":
         return None
-    codes, distinct = pd.factorize(column)
+    codes, distinct = pd.factorize(column.astype(str))
     cells = [str(cell).strip() for cell in distinct]
     absent = [cell.casefold() in MISSING or cell in missing for cell in cells]
     written = [cell for cell, gone in zip(cells, absent, strict=True) if not gone]
@@ -61,9 +62,9 @@ def to_numbers(
     numbers = np.full(len(cells) + 1, np.nan)  # the last is for the code of an empty cell
     for index, cell in enumerate(cells):
         if not absent[index] and form.fullmatch(text := _tidied(cell)):
-            if "," in text and not (own or mark):
+            if not (own or mark) and re.search("[.,]", text):
                 raise UserError(
-                    f"In column {column.name}, the comma of '{cell}' may mark decimals or "
+                    f"In column {column.name}, the mark in '{cell}' may be for decimals or "
                     "thousands. Set dataset.decimal=comma or dataset.decimal=point."
                 )
             ignored = "[. ']" if (own or mark) == "," else "[, ']"

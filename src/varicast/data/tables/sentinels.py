@@ -1,6 +1,5 @@
 """Numbers that stand for "no reading"."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,53 +7,80 @@ from numpy.typing import NDArray
 
 from varicast.errors import UserError
 
-_CUSTOMARY = re.compile(r"-?9{3,}(\.9+)?|-99(\.9+)?|-?3276[78]|65535")
+_NINES = [10**digits - 1 + end for digits in range(3, 10) for end in (0, 0.9, 0.99, 0.999)]
+_CUSTOMARY = frozenset(
+    [
+        *(round(sign * code, 3) for code in _NINES for sign in (1, -1)),
+        -99,
+        -99.9,
+        -99.99,
+        32767,
+        -32767,
+        -32768,
+        65535,
+    ]
+)
 
 
-def _far_out(column: NDArray[np.float64]) -> list[float]:
-    """The column's extremes that repeat, and lie three times the others' range beyond them."""
-    found = []
-    for extreme in {np.fmin.reduce(column), np.fmax.reduce(column)} - {0.0}:
+def _stands_apart(value: float, rest: NDArray[np.float64]) -> bool:
+    if value in _CUSTOMARY and value < 0 and (rest >= 0).all():
+        return True
+    if not len(rest) or not np.ptp(rest):
+        return False
+    return bool(np.abs(rest - value).min() > (1 if value in _CUSTOMARY else 3) * np.ptp(rest))
+
+
+def _far_out(column: NDArray[np.float64], *, customary_only: bool) -> float | None:
+    """An extreme that lies far beyond the column's other values, and looks like a code."""
+    extremes = [float(np.fmin.reduce(column)), float(np.fmax.reduce(column))]
+    for extreme in extremes:
+        customary = extreme in _CUSTOMARY
+        if not customary and (customary_only or extreme == 0 or not np.isfinite(extreme)):
+            continue
         # A thinned look first, which clears nearly every column.
-        for values in (column[:: 1 + len(column) // 1000], column):
-            rest = values[(values != extreme) & ~np.isnan(values)]
-            if not len(rest) or np.abs(rest - extreme).min() <= 3 * np.ptp(rest):
+        for values in [column] if customary else (column[:: 1 + len(column) // 1000], column):
+            rest = values[(values != extreme) & np.isfinite(values)]
+            if customary:
+                rest = rest[~np.isin(rest, list(_CUSTOMARY))]
+            if not _stands_apart(extreme, rest):
                 break
         else:
-            repeats = (column == extreme).sum() > 1 or _CUSTOMARY.fullmatch(f"{extreme:.10g}")
+            repeats = (column == extreme).sum() > 1
+            # One 999 may be a real spike, and repeats among few values are a switch's positions.
+            if customary and (repeats or not 0 < extreme < 1000):
+                return extreme
             if repeats and len(np.unique(rest[:10_000])) >= 10:
-                found.append(float(extreme))
-    return found
+                return extreme
+    return None
 
 
 def blank_sentinels(
-    columns: dict[str, NDArray[np.float64]], named: Sequence[float] | None
-) -> tuple[list[float], list[str]]:
-    """Replace sentinels by NaN. Returns them, and notes. With `named=None` they are looked for."""
-    sentinels, notes = list(named or ()), []
+    columns: dict[str, NDArray[np.float64]], named: Sequence[float] | None, *, customary_only: bool
+) -> list[str]:
+    """Replace sentinels by NaN, and return notes. With `named=None` they are looked for.
 
-    def blank(value: float) -> None:
-        hits = {name: column == value for name, column in columns.items()}
-        columns.update(
-            {name: np.where(hit, np.nan, columns[name]) for name, hit in hits.items() if hit.any()}
-        )
-        if count := sum(int(hit.sum()) for hit in hits.values()):
-            notes.append(f"Read {value:.10g} as missing, in {count:,} cell(s).")
+    New data for a trained model is often too short to judge an odd value by: `customary_only`.
+    """
+    counts: dict[float, int] = {}
+    notes = []
 
-    for value in sentinels:
-        blank(value)
-    for name in list(columns):
-        for value in _far_out(columns[name]):
-            shown = f"{value:.10g}"
+    def blank(name: str, value: float) -> None:
+        if (hit := columns[name] == value).any():
+            columns[name] = np.where(hit, np.nan, columns[name])
+            counts[value] = counts.get(value, 0) + int(hit.sum())
+
+    for name in columns:
+        for code in named or ():
+            blank(name, code)
+        while (value := _far_out(columns[name], customary_only=customary_only)) is not None:
             if named is not None:
-                notes.append(f"Kept the far-out value {shown} of {name} as data.")
-            elif _CUSTOMARY.fullmatch(shown):
-                sentinels.append(value)
-                blank(value)
-            else:
+                notes.append(f"Kept the far-out value {value:.10g} of {name} as data.")
+                break
+            if value not in _CUSTOMARY:
                 raise UserError(
-                    f"Column {name} holds {shown}, far from its other values, "
+                    f"Column {name} holds {value:.10g}, far from its other values, "
                     f"{(columns[name] == value).sum():,} times. If that marks a missing reading, "
-                    f"set dataset.missing={shown}; if it is real, set dataset.missing=[]."
+                    f"set dataset.missing={value:.10g}; if it is real, set dataset.missing=[]."
                 )
-    return sentinels, notes
+            blank(name, value)
+    return [f"Read {code:.10g} as missing, in {n:,} cell(s)." for code, n in counts.items()] + notes

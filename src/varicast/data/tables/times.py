@@ -1,8 +1,6 @@
 """Find a table's time and read it."""
 
 import re
-import unicodedata
-import warnings
 from collections.abc import Sequence
 from datetime import timedelta, timezone
 from itertools import takewhile
@@ -11,17 +9,26 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from varicast.data.tables.dates import read_dates
 from varicast.data.tables.header import MONTHS, looks_dated
 from varicast.errors import UserError
 
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
+_QUARTER, _YEAR_DAY = ("quarter", "qtr"), ("doy", "dayofyear", "day_of_year", "yday")
 _TIME_NAME = re.compile(
-    r"(date|datum|time|timestamp|datetime|date[ _]time|ds|epoch|unix(_?time)?|period)", re.I
+    r"date|datum|fecha|time|timestamp|date[ _]?time|ds|ts|epoch|unix(_?time)?|period|month|quarter",
+    re.I,
 )
-_CLOCK = r"(?P<h>\d\d?)[:.](?P<m>\d\d)(?:[:.](?P<s>\d\d(?:[.,]\d+)?))?\s*(?P<half>[AaPp][Mm])?"
-_ZONE = r"(?:\s*(?P<zone>Z|UTC|GMT|(?:UTC|GMT)?[-+]\d\d?:?(?:\d\d)?))?"
-_STAMP = re.compile(rf"^(?P<date>.*?)(?:(?:,?\s+|T|_){_CLOCK}{_ZONE})?$")
-_DAY_MONTH = r"^(\d\d?)[-./]\s?(\d\d?)[-./]\s?(\d{4}|\d\d)$"
+_CLOCK = (
+    r"(?P<h>\d\d?)(?:[:.](?P<m>\d\d)(?:[:.](?P<s>\d\d(?:[.,]\d+)?))?|(?= ?[AaPp][Mm]))"
+    r"\s*(?P<half>[AaPp][Mm])?"
+)
+# Minutes east of UTC. CST and IST are left out: each names several zones.
+_ZONES = {"CET": 60, "CEST": 120, "EET": 120, "EEST": 180, "BST": 60, "EST": -300, "EDT": -240}
+_ZONES |= {"CDT": -300, "MST": -420, "MDT": -360, "PST": -480, "PDT": -420, "JST": 540}
+_ZONE = rf"(?: Uhr)?(?:\s*(?P<zone>Z|UTC|GMT|{'|'.join(_ZONES)}|(?:UTC|GMT)?[-+]\d\d?:?(?:\d\d)?))?"
+# The last part is the end of a span, such as `... 10:00 - 01.02.2024 11:00`.
+_STAMP = re.compile(rf"^(?P<date>.*?)(?:(?:,?\s+(?:- )?|T|_){_CLOCK}{_ZONE}(?: - .*)?)?$")
 
 
 class Times(NamedTuple):
@@ -47,8 +54,8 @@ def _sample(column: pd.Series) -> list[str]:
 def find_time_columns(frame: pd.DataFrame) -> tuple[str, ...]:
     kinds = dict(frame.dtypes)
     stamps = [name for name, kind in kinds.items() if kind.kind == "M"]
-    clocks = []
-    for name in [name for name, kind in kinds.items() if kind.kind not in "Mbiuf"]:
+    clocks = [name for name, kind in kinds.items() if kind.kind == "m"]
+    for name in [name for name, kind in kinds.items() if kind.kind not in "Mmbiuf"]:
         cells = _sample(frame[name])
         if 2 * sum(
             bool(re.fullmatch(_CLOCK + _ZONE, c)) and (":" in c or c.count(".") > 1) for c in cells
@@ -61,11 +68,17 @@ def find_time_columns(frame: pd.DataFrame) -> tuple[str, ...]:
         stamps.append(clocks.pop(0))
     parts = {name.casefold(): name for name in kinds if name.casefold() in _PARTS}
     if not stamps and "year" in parts:
-        return tuple(parts[part] for part in takewhile(parts.__contains__, _PARTS))
+        named = [parts[part] for part in takewhile(parts.__contains__, _PARTS)]
+        finer = [name for name in kinds if name.casefold() in (*_QUARTER, *_YEAR_DAY)]
+        return (*named, *{1: finer[:1], 3: clocks[:1]}.get(len(named), ()))
     stamps = stamps or [
         name
         for name in kinds
         if _TIME_NAME.fullmatch(name) and _from_number(frame[name].dropna()[:50]) is not None
+    ]
+    # Better an error than a series that is silently taken in file order.
+    stamps = stamps or [
+        n for n, kind in kinds.items() if kind.kind not in "biuf" and _TIME_NAME.fullmatch(n)
     ]
     if not stamps:
         return ()
@@ -82,30 +95,46 @@ def read_times(
 ) -> Times:
     """Unreadable times are NaT. `hint` settles day and month where the column cannot."""
     first, *others = (frame[name] for name in names)
-    numbers = [_part(column) for column in others]
-    if len(others) == 1 and numbers[0].isna().mean() > 0.5:  # a date and a time of day
+    if others and first.dtype.kind != "M" and _part(first).between(1000, 2999).mean() > 0.5:
+        first, others = _from_year(first, others)
+    if len(others) == 1 and others[0].dtype.kind != "m" and _part(others[0]).isna().mean() > 0.5:
         if first.dtype.kind in "Miuf":
             first = pd.Series(
                 _read_column(first, None, None).local.strftime("%Y-%m-%d"), first.index
             )
         days = first.astype(str).str.strip().str.removesuffix(" 00:00:00")
         return _from_text(days + " " + others[0].astype(str).str.strip(), day_first, hint)
-    is_year = (
-        others
-        and first.dtype.kind != "M"
-        and pd.to_numeric(first, errors="coerce").between(1000, 2999).mean() > 0.5
-    )
-    if is_year:
-        fields = {"month": 1, "day": 1} | dict(
-            zip(_PARTS, [pd.to_numeric(first, errors="coerce"), *numbers], strict=False)
-        )
-        local = pd.DatetimeIndex(pd.to_datetime(pd.DataFrame(fields), errors="coerce"))
-        return Times(local, local)
     times = _read_column(first, day_first, hint)
-    for part, seconds in zip(numbers, (3600, 60, 1), strict=False):
-        shift = pd.to_timedelta(part.to_numpy() * seconds, "s")
+    for column, seconds in zip(others, (3600, 60, 1), strict=False):
+        shift = pd.TimedeltaIndex(column) if column.dtype.kind == "m" else _shift(column, seconds)
         times = Times(times.local + shift, times.instants + shift, times.day_first)
     return times
+
+
+def _from_year(years: pd.Series, others: list[pd.Series]) -> tuple[pd.Series, list[pd.Series]]:
+    """The dates that a year and its finer parts give, and the columns left for the time of day."""
+    name = str(others[0].name).casefold()
+    fields: dict[str, Any] = {"year": _part(years), "month": _part(others[0]), "day": 1}
+    days, used = 0 * fields["year"], 1
+    if name in _QUARTER:
+        fields["month"] = 3 * _part(others[0].astype(str).str.lstrip("Qq")) - 2
+    elif name in _YEAR_DAY:
+        fields["month"], days = 1, fields["month"] - 1
+    elif len(others) > 1:
+        fields["day"], used = _part(others[1]), 2
+    dates = pd.to_datetime(pd.DataFrame(fields), errors="coerce") + pd.to_timedelta(days, "D")
+    return dates, others[used:]
+
+
+def _shift(column: pd.Series, seconds: int) -> pd.TimedeltaIndex:
+    numbers = _part(column).to_numpy(float)
+    if seconds == 3600 and np.nanmax(numbers) >= 100:  # 1330 for half past one
+        numbers = np.where(numbers % 100 < 60, numbers // 100 + numbers % 100 / 60, np.nan)
+    if np.nanmax(numbers) > (24 if seconds == 3600 else 60):
+        raise UserError(
+            f"Column {column.name} is no hour, minute or second. Check dataset.time_column."
+        )
+    return pd.to_timedelta(numbers * seconds, "s").round("ms")
 
 
 def _part(column: pd.Series) -> pd.Series:
@@ -169,7 +198,7 @@ def _from_text(column: pd.Series, day_first: bool | None, hint: bool | None) -> 
 
     codes, spellings = pd.factorize(fields["date"].fillna(""))
     readings = {
-        order: dates[codes] + clock for order, dates in _dates(pd.Series(spellings)).items()
+        order: dates[codes] + clock for order, dates in read_dates(pd.Series(spellings)).items()
     }
     order = None if None in readings else _settle(readings, day_first, hint, column)
     local = readings[order]
@@ -183,38 +212,8 @@ def _from_text(column: pd.Series, day_first: bool | None, hint: bool | None) -> 
 
 def _offset(zone: str) -> int:
     if not (found := re.search(r"([-+])(\d\d?):?(\d\d)?$", zone)):
-        return 0
+        return _ZONES.get(zone, 0)
     return int(f"{found[1]}1") * (60 * int(found[2]) + int(found[3] or 0))
-
-
-def _dates(spellings: pd.Series) -> dict[bool | None, pd.DatetimeIndex]:
-    """The dates by whether the day comes first; under None where the spelling leaves no choice."""
-    text = spellings.map(
-        lambda cell: re.sub("[年月]", "-", unicodedata.normalize("NFKC", cell)).rstrip("日-")
-    )
-    numbers = text.str.extract(_DAY_MONTH).astype(float)
-    # dateutil takes a bare `12` or `May` for a date in the current year.
-    other = text.where(numbers[0].isna() & text.map(looks_dated))
-    other = other.str.replace(r"^([A-Za-z]+)[- ](\d\d)$", r"1 \1 \2", regex=True)
-    with warnings.catch_warnings(action="ignore"):
-        plain = pd.to_datetime(other, format="mixed", errors="coerce", utc=True).dt.tz_localize(
-            None
-        )
-    plain = plain.fillna(pd.to_datetime(text + "-1", format="%G-W%V-%u", errors="coerce"))
-    if numbers[0].isna().all():
-        return {None: pd.DatetimeIndex(plain)}
-    year = numbers[2] + np.select([numbers[2] < 69, numbers[2] < 100], [2000, 1900])
-    return {
-        order: pd.DatetimeIndex(
-            pd.to_datetime(
-                pd.DataFrame(
-                    {"year": year, "month": numbers[int(order)], "day": numbers[1 - order]}
-                ),
-                errors="coerce",
-            ).fillna(plain)
-        )
-        for order in (True, False)
-    }
 
 
 def _settle(

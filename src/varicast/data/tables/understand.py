@@ -21,6 +21,8 @@ from varicast.errors import UserError
 _COUNTER = re.compile(
     r"|#|no\.?|nr\.?|n|i|t|id|idx|index|row|row[ _]?(id|num\w*)|step|time|unnamed: \d+", re.I
 )
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|mean|average", re.I)
+_ID_NAME = re.compile(r"(\w+[ _])?id|series|sensor|station|site|device|meter|symbol|ticker", re.I)
 _FOOTER_ROWS = 3
 
 
@@ -44,9 +46,12 @@ def understand(
         if options.timezone and times.instants.tz:
             instants = times.instants.tz_convert(options.timezone)
             times = Times(instants.tz_localize(None), instants, times.day_first)
+    elif any(_TOTAL.fullmatch(str(cell).strip()) for cell in frame.iloc[-1]):
+        frame = frame.iloc[:-1]
+        notes.append("Skipped the closing row, a total.")
     id_name = _id_column(frame, times, time_names, options, known)
     if id_name and options.ids:
-        written = frame[id_name].astype(str).str.strip()
+        written = _labels(frame[id_name])
         present = list(written.unique())
         wanted = written.isin(
             [present[i] for i in find_names(options.ids, present, "dataset.ids", "id")]
@@ -63,8 +68,7 @@ def understand(
     named = (
         None if options.missing is None else [x for x in options.missing if not isinstance(x, str)]
     )
-    sentinels, said = blank_sentinels(columns, known.sentinels if known else named)
-    notes += said
+    notes += blank_sentinels(columns, named, customary_only=known is not None)
 
     values = np.empty((len(frame), len(columns)), order="F")
     blank = np.ones(len(frame), bool)
@@ -75,7 +79,7 @@ def understand(
     names = known.value_columns if known else tuple(columns)
     bare_ids = known.bare_ids if known else len(names) == 1
     day_first = times.day_first if times else None
-    layout = Layout(time_names, id_name, names, day_first, tuple(sentinels), bare_ids=bare_ids)
+    layout = Layout(time_names, id_name, names, day_first, bare_ids=bare_ids)
     if blank.all():
         raise UserError("The table holds no values.")
     if times is None:
@@ -84,11 +88,10 @@ def understand(
         series = Series(values[kept], names, None, layout=layout)
         notes.insert(0, f"No time column: rows are taken in file order ({len(series):,}).")
     else:
-        labels = frame[id_name].astype(str).str.strip().to_numpy() if id_name else None
+        labels = _labels(frame[id_name]).to_numpy() if id_name else None
         # Rows without values count as absent, but they still show the step.
-        step = find_step(
-            times, known.freq if known else options.freq, resample=not known or known.resampled
-        )
+        freq = known.freq if known else options.freq
+        step = find_step(times, labels, freq, resample=not known or known.resampled)
         if blank.any():
             rows = np.flatnonzero(~blank)
             values, times, labels = (
@@ -98,6 +101,11 @@ def understand(
             )
         series = _dated(values, times, labels, step, layout, options, known, notes)
     return _with_missing_noted(series, notes), notes
+
+
+def _labels(ids: pd.Series) -> pd.Series:
+    """Ids as text. An empty row turns a column of whole numbers into fractions."""
+    return ids.astype(str).fillna("").str.strip().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
 
 
 def _time_columns(
@@ -113,6 +121,8 @@ def _time_columns(
         return tuple(
             columns[i] for i in find_names(options.time_column, columns, "dataset.time_column")
         )
+    if known and set(known.time_columns) <= set(columns):
+        return known.time_columns
     found = find_time_columns(frame)
     if known and not found:
         raise UserError("The model was trained on dated rows, and this table has no time column.")
@@ -136,6 +146,9 @@ def _drop_untimed(
     has_values = others.apply(lambda cells: cells.str.contains(r"\d") & (cells != cells.name)).any(
         axis=1
     )
+    reordered = others.isin(list(others.columns)) & (others != list(others.columns))
+    if reordered.any(axis=None):
+        raise UserError("A second header lists the columns in another order. Split the file there.")
     last_timed = frame.index[~untimed][-1]
     for number, row in enumerate(has_values.index[has_values]):
         written = " ".join(str(cell) for cell in frame.loc[row, list(names)] if pd.notna(cell))
@@ -163,24 +176,37 @@ def _id_column(
             )
         return columns[find_names([named], columns, "dataset.id_column")[0]]
     texts = [
-        n for n, kind in frame.dtypes.items() if kind.kind not in "Mbiuf" and n not in time_names
+        str(n)
+        for n, kind in frame.dtypes.items()
+        if kind.kind not in "Mbiuf" and n not in time_names
     ]
     if options.ids:
         for name in texts:
-            if times is not None and frame[name].astype(str).str.strip().isin(options.ids).any():
-                return str(name)
+            if times is not None and _labels(frame[name]).isin(options.ids).any():
+                return name
         raise UserError(
             f"No column of text holds dataset.ids={list(options.ids)}. Set dataset.id_column."
         )
-    if times is None or times.instants.is_unique:
+    if times is None:
         return None
-    repeated = times.instants.duplicated()
+    repeated = (
+        np.zeros(len(frame), bool) if times.instants.is_unique else times.instants.duplicated()
+    )
     if repeated.sum() <= max(2, FEW_REPEATS * len(frame)):
+        # Series that are read at different moments take turns, and repeat no time.
+        for name in filter(_ID_NAME.fullmatch, texts if known is None else ()):
+            turns = _labels(frame[name]).to_numpy()[times.ticks.argsort()]
+            if (turns[1:] != turns[:-1]).mean() > 0.5 and len(set(turns)) * 10 <= len(turns):
+                return name
         return None
-    for name in texts if known is None else ():
+    if known:
+        raise UserError(
+            "Times repeat in this table, and the model was trained on one row per time."
+        )
+    for name in texts:
         pairs = pd.DataFrame({"id": frame[name].to_numpy(), "time": times.instants})
         if pairs["id"].nunique() * 10 <= len(frame) and pairs.duplicated().mean() <= FEW_REPEATS:
-            return str(name)
+            return name
     raise UserError(
         f"{repeated.sum():,} rows repeat an earlier time, such as {times.local[repeated][0]}. "
         "If the "
@@ -237,6 +263,10 @@ def _dated(
     codes, names = None, layout.value_columns
     if labels is not None:
         codes, ids = pd.factorize(labels, sort=True)
+        if not ids[0]:
+            raise UserError(
+                f"The row of {times.local[codes == 0][0]} has values but no {layout.id_column}."
+            )
         if known is None:
             _require_overlap(times, labels)
         names = tuple(layout.variate(series, column) for series in ids for column in names)

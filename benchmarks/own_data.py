@@ -1,0 +1,105 @@
+"""Reading a large file, and answering one forecast: python -m benchmarks.own_data"""
+
+import contextlib
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import torch
+
+import varicast
+from benchmarks.harness import (
+    in_fresh_process,
+    long_format,
+    peer_model,
+    print_machine,
+    print_row,
+    spread,
+)
+from varicast.config.tables import table_options
+from varicast.data.tables.files import open_sheet
+from varicast.data.tables.understand import understand
+from varicast.training.hardware import PeakMemory
+
+VARIATES = 21
+BYTES_PER_ROW = 184
+
+
+def table(rows):
+    values = np.random.default_rng(0).normal(100, 20, (rows, VARIATES)).round(4)
+    frame = pd.DataFrame(values).add_prefix("v")
+    frame.insert(0, "date", pd.date_range("2000", periods=rows, freq="min", unit="s"))
+    return frame
+
+
+def ours(path):
+    options = table_options(None, {})
+    return understand(open_sheet(path, options), options)
+
+
+def plain(path):
+    return pd.read_csv(path, engine="pyarrow")  # pandas' fastest engine
+
+
+def reading_cost(reader, path):
+    memory = PeakMemory(torch.device("cpu"))
+    before, started = memory.megabytes, time.perf_counter()
+    reader(path)
+    return time.perf_counter() - started, memory.megabytes - before
+
+
+def reading(folder):
+    print_row("CSV", "varicast, s", "pandas, s", "ratio", "varicast, MB", "pandas, MB", header=True)
+    for megabytes in (50, 500):
+        path = folder / "large.csv"
+        pa.csv.write_csv(pa.table(table(megabytes * 10**6 // BYTES_PER_ROW)), path)
+        rounds = [
+            [in_fresh_process(reading_cost, f, path) for f in (ours, plain)] for _ in range(5)
+        ]
+        seconds, memory = np.transpose(rounds)  # each [reader, round]
+        ratio = np.median(seconds[0]) / np.median(seconds[1])
+        cells = [spread(own, 2) for own in seconds], [f"{np.median(own):,.0f}" for own in memory]
+        print_row(f"{path.stat().st_size / 1e6:.0f} MB", *cells[0], f"{ratio:.2f}×", *cells[1])
+
+
+def forecasting():
+    """Weather's published size, from a frame of one look-back to a dated frame."""
+    from neuralforecast import NeuralForecast
+
+    frame = table(1200)
+    record = varicast.train("preset=itransformer/weather trainer.max_steps=1", data=frame)
+    forecaster = varicast.Forecaster.load(record["folder"])
+    long = long_format(frame)
+    peer = NeuralForecast([peer_model(VARIATES, d_model=512, e_layers=3, max_steps=1)], freq="min")
+    peer.fit(long)
+    recent, recent_long = frame[-96:], long[long.ds >= frame.date.iloc[-96]]
+    calls = {
+        "varicast": lambda: forecaster.predict(recent),
+        "neuralforecast": lambda: peer.predict(recent_long),
+    }
+    times = {name: [] for name in calls}
+    for _ in range(6):
+        for name, call in calls.items():
+            for _ in range(10):
+                started = time.perf_counter()
+                call()
+                times[name].append(1e3 * (time.perf_counter() - started))
+    own, theirs = (statistics.median(values) for values in times.values())
+    print(f"\nOne forecast: {own:.1f} ms; neuralforecast {theirs:.1f} ms; {theirs / own:.1f}×")
+
+
+def main():
+    print_machine()
+    with tempfile.TemporaryDirectory() as folder:
+        reading(Path(folder))
+        with contextlib.chdir(folder):
+            forecasting()
+
+
+if __name__ == "__main__":
+    main()
