@@ -6,12 +6,14 @@ from pathlib import Path
 
 def main(argv: list[str]) -> int:
     from varicast.config import flags
-    from varicast.sweeps.driver import drive
 
     args = flags.parse(argv)
     if flags.asks_about_config(args):
         flags.answer(args)
         return 0
+
+    from varicast.sweeps.driver import drive
+
     records = drive(args.overrides, config_dir=args.config_dir, multirun=args.multirun, show=True)
     failed = [record for record in records if record["status"] != "ok"]
     if failed and not args.multirun:

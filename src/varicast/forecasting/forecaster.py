@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from varicast.config.tables import table_options
 from varicast.data.series import Series
 from varicast.data.steps import Step
-from varicast.data.tables.files import from_frame, open_sheet
+from varicast.data.tables.files import open_sheet
+from varicast.data.tables.sheet import from_frame
 from varicast.data.tables.understand import understand
 from varicast.data.windows import WindowStore
 from varicast.errors import UserError

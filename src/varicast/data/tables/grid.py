@@ -10,9 +10,6 @@ from varicast.data.steps import Step, infer_step
 from varicast.data.tables.times import Times
 from varicast.errors import UserError
 
-# The share of repeated timestamps that is still a slip of the logger.
-FEW_REPEATS = 0.05
-
 
 class Grid(NamedTuple):
     values: NDArray[np.float64]

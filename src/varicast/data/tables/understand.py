@@ -1,7 +1,7 @@
 """From a frame as it comes to a regular series, with an account of each decision."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,24 +11,19 @@ from numpy.typing import NDArray
 from varicast.config.schema import TableOptions
 from varicast.data.series import Layout, Series, find_names
 from varicast.data.steps import Step
-from varicast.data.tables.files import Sheet
-from varicast.data.tables.grid import FEW_REPEATS, find_step, on_grid
+from varicast.data.tables.grid import find_step, on_grid
+from varicast.data.tables.long_format import find_id_column, id_labels, require_overlap
 from varicast.data.tables.numbers import to_numbers
 from varicast.data.tables.sentinels import blank_sentinels
+from varicast.data.tables.sheet import Sheet
 from varicast.data.tables.times import Times, find_time_columns, read_times
-from varicast.errors import UserError
+from varicast.errors import UserError, listed
 
 _COUNTER = re.compile(
     r"|#|no\.?|nr\.?|n|i|t|id|idx|index|row|row[ _]?(id|num\w*)|step|time|unnamed: \d+", re.I
 )
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|mean|average", re.I)
-_ID_NAME = re.compile(r"(\w+[ _])?id|series|sensor|station|site|device|meter|symbol|ticker", re.I)
 _FOOTER_ROWS = 3
-
-
-def _listed(names: Iterable[str], most: int = 6) -> str:
-    names = list(names)
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def understand(
@@ -49,9 +44,9 @@ def understand(
     elif any(_TOTAL.fullmatch(str(cell).strip()) for cell in frame.iloc[-1]):
         frame = frame.iloc[:-1]
         notes.append("Skipped the closing row, a total.")
-    id_name = _id_column(frame, times, time_names, options, known)
+    id_name = find_id_column(frame, times, time_names, options, known)
     if id_name and options.ids:
-        written = _labels(frame[id_name])
+        written = id_labels(frame[id_name])
         present = list(written.unique())
         wanted = written.isin(
             [present[i] for i in find_names(options.ids, present, "dataset.ids", "id")]
@@ -88,7 +83,7 @@ def understand(
         series = Series(values[kept], names, None, layout=layout)
         notes.insert(0, f"No time column: rows are taken in file order ({len(series):,}).")
     else:
-        labels = _labels(frame[id_name]).to_numpy() if id_name else None
+        labels = id_labels(frame[id_name]).to_numpy() if id_name else None
         # Rows without values count as absent, but they still show the step.
         freq = known.freq if known else options.freq
         step = find_step(times, labels, freq, resample=not known or known.resampled)
@@ -101,11 +96,6 @@ def understand(
             )
         series = _dated(values, times, labels, step, layout, options, known, notes)
     return _with_missing_noted(series, notes), notes
-
-
-def _labels(ids: pd.Series) -> pd.Series:
-    """Ids as text. An empty row turns a column of whole numbers into fractions."""
-    return ids.astype(str).fillna("").str.strip().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
 
 
 def _time_columns(
@@ -161,60 +151,6 @@ def _drop_untimed(
     return frame[~untimed], times.take(np.flatnonzero(~untimed))
 
 
-def _id_column(
-    frame: pd.DataFrame,
-    times: Times | None,
-    time_names: Sequence[str],
-    options: TableOptions,
-    known: Layout | None,
-) -> str | None:
-    columns = list(frame.columns)
-    if named := (known.id_column if known else options.id_column):
-        if times is None:
-            raise UserError(
-                "dataset.id_column needs a time column, to set the series side by side."
-            )
-        return columns[find_names([named], columns, "dataset.id_column")[0]]
-    texts = [
-        str(n)
-        for n, kind in frame.dtypes.items()
-        if kind.kind not in "Mbiuf" and n not in time_names
-    ]
-    if options.ids:
-        for name in texts:
-            if times is not None and _labels(frame[name]).isin(options.ids).any():
-                return name
-        raise UserError(
-            f"No column of text holds dataset.ids={list(options.ids)}. Set dataset.id_column."
-        )
-    if times is None:
-        return None
-    repeated = (
-        np.zeros(len(frame), bool) if times.instants.is_unique else times.instants.duplicated()
-    )
-    if repeated.sum() <= max(2, FEW_REPEATS * len(frame)):
-        # Series that are read at different moments take turns, and repeat no time.
-        for name in filter(_ID_NAME.fullmatch, texts if known is None else ()):
-            turns = _labels(frame[name]).to_numpy()[times.ticks.argsort()]
-            if (turns[1:] != turns[:-1]).mean() > 0.5 and len(set(turns)) * 10 <= len(turns):
-                return name
-        return None
-    if known:
-        raise UserError(
-            "Times repeat in this table, and the model was trained on one row per time."
-        )
-    for name in texts:
-        pairs = pd.DataFrame({"id": frame[name].to_numpy(), "time": times.instants})
-        if pairs["id"].nunique() * 10 <= len(frame) and pairs.duplicated().mean() <= FEW_REPEATS:
-            return name
-    raise UserError(
-        f"{repeated.sum():,} rows repeat an earlier time, such as {times.local[repeated][0]}. "
-        "If the "
-        "table holds several series, set dataset.id_column; if the time of day has a column of "
-        "its own, list both in dataset.time_column."
-    )
-
-
 def _numeric_columns(
     frame: pd.DataFrame, sheet: Sheet, options: TableOptions, notes: list[str], *, keep_all: bool
 ) -> dict[str, NDArray[np.float64]]:
@@ -234,11 +170,11 @@ def _numeric_columns(
         else:
             columns[name] = values
     notes += [
-        f"Left out ({reason}): {_listed(names)}." for reason, names in left_out.items() if names
+        f"Left out ({reason}): {listed(names)}." for reason, names in left_out.items() if names
     ]
     if not columns:
         raise UserError(
-            f"There is no column of numbers. The others: {_listed(map(str, frame.columns))}."
+            f"There is no column of numbers. The others: {listed(map(str, frame.columns))}."
         )
     return columns
 
@@ -268,9 +204,9 @@ def _dated(
                 f"The row of {times.local[codes == 0][0]} has values but no {layout.id_column}."
             )
         if known is None:
-            _require_overlap(times, labels)
+            require_overlap(times, labels)
         names = tuple(layout.variate(series, column) for series in ids for column in names)
-        notes.append(f"{len(ids)} series, by {layout.id_column}: {_listed(ids)}.")
+        notes.append(f"{len(ids)} series, by {layout.id_column}: {listed(ids)}.")
     grid = on_grid(values, times, codes, *step, options.max_gap)
     order = {True: ", day first", False: ", month first", None: ""}[times.day_first]
     local = grid.times.local
@@ -284,18 +220,6 @@ def _dated(
     return Series(grid.values, names, grid.times.instants, local, grid.breaks, layout)
 
 
-def _require_overlap(times: Times, labels: np.ndarray) -> None:
-    spans = pd.Series(times.local).groupby(labels).agg(["min", "max"])
-    if spans["min"].max() > spans["max"].min():
-        shown = _listed(
-            f"{name} {span['min']:%Y-%m-%d} to {span['max']:%Y-%m-%d}"
-            for name, span in spans.iterrows()
-        )
-        raise UserError(
-            f"The series share no period ({shown}). Choose some that do, with dataset.ids=[a,b]."
-        )
-
-
 def _with_missing_noted(series: Series, notes: list[str]) -> Series:
     counts = {}
     for name, column in zip(series.columns, series.values.T, strict=True):
@@ -304,6 +228,6 @@ def _with_missing_noted(series: Series, notes: list[str]) -> Series:
             counts[name] = int(absent.sum())
     if counts:
         series = replace(series, values=np.where(np.isfinite(series.values), series.values, np.nan))
-        shown = _listed(f"{name} {count:,}" for name, count in counts.items())
+        shown = listed(f"{name} {count:,}" for name, count in counts.items())
         notes.append(f"Missing cells, carried forward as inputs and never scored: {shown}.")
     return series
