@@ -36,6 +36,12 @@ class _Spread(torch.autograd.Function):
         return copies.sum(0) if len(copies) > 1 else copies[0], None, None
 
 
+def _argmax(values: Tensor) -> Tensor:
+    if values.is_cpu:  # NumPy's is vectorised, and torch's is not
+        return torch.from_numpy(values.float().numpy().argmax(-1, keepdims=True))
+    return values.argmax(-1, keepdim=True)
+
+
 class LshAttention(Kernel):
     """Attention among tokens that random hashes sort side by side (Kitaev et al., ICLR 2020)."""
 
@@ -51,7 +57,7 @@ class LshAttention(Kernel):
         for block in queries.flatten(0, 1).split(max(1, _HASH_BLOCK // len(planes))):
             sides = F.linear(block, planes).view(-1, _ROUNDS, half)
             # The largest of (x, -x), without forming it.
-            top = sides.abs().argmax(-1, keepdim=True)
+            top = _argmax(sides.abs())
             buckets.append(top + half * (sides.gather(-1, top) < 0))
         return torch.cat(buckets).view(groups, length, _ROUNDS).mT.argsort(stable=True)
 
