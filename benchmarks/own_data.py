@@ -59,7 +59,7 @@ def reading(folder):
         path = folder / "large.csv"
         pa.csv.write_csv(pa.table(table(megabytes * 10**6 // BYTES_PER_ROW)), path)
         rounds = [
-            [in_fresh_process(reading_cost, f, path) for f in (ours, plain)] for _ in range(5)
+            [in_fresh_process(reading_cost, f, path) for f in (ours, plain)] for _ in range(7)
         ]
         seconds, memory = np.transpose(rounds)  # each [reader, round]
         ratio = np.median(seconds[0]) / np.median(seconds[1])

@@ -50,14 +50,17 @@ def report_seconds():
 
 def main():
     print_machine()
-    print_row(f"{RUNS} runs on the demo data", "seconds", "against the default", header=True)
-    default = seconds(sweep(RUNS))
-    for name, taken in (
-        ("sweep, default", default),
-        ("sweep in one process (`jobs=0`)", seconds(sweep(RUNS, "jobs=0"))),
-        ("one process per run", seconds(*(("train", f"seed={seed}") for seed in range(RUNS)))),
-    ):
-        print_row(name, f"{taken:.1f}", f"{taken / default:.2f}×")
+    titles = ("sweep, s", "one process (`jobs=0`), s", "one process per run, s")
+    print_row(f"{RUNS} runs on the demo data", *titles, header=True)
+    for epochs in (5, 15):
+        options = (f"trainer.max_epochs={epochs}", "early_stopping.patience=null")
+        rivals = [[sweep(RUNS, *options, "jobs=0")]]
+        if epochs == 5:
+            rivals.append([("train", f"seed={seed}", *options) for seed in range(RUNS)])
+        default = seconds(sweep(RUNS, *options))
+        others = (seconds(*commands) for commands in rivals)
+        cells = (f"{taken:.1f} ({taken / default:.2f}×)" for taken in others)
+        print_row(f"{epochs} epochs each", f"{default:.1f}", *cells)
 
     # All that a further run adds when it has nothing to train: checks, records, plot and logs.
     few, many = (seconds(sweep(runs, "model=naive", "jobs=1")) for runs in (2, 2 + 2 * RUNS))

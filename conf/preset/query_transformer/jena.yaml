@@ -1,5 +1,5 @@
 # @package _global_
-# The same on the first 2,000 real rows. The next 400 are added as a test split.
+# The tutorial's own recipe on the first 2,000 real rows. The next 400 are added as a test split.
 defaults:
   - query_transformer/tutorial
   - _self_
@@ -7,3 +7,6 @@ defaults:
 dataset:
   columns: ["T (degC)", "p (mbar)", "rh (%)", "wv (m/s)"]
   split: [1600, 400, 400]
+optimizer:
+  lr: 1e-3
+  schedule: constant

@@ -10,6 +10,7 @@ from varicast.reporting import terminal
 from varicast.reporting.files import write_reports
 from varicast.runs.folder import Record, RunFolder
 from varicast.runs.ranks import is_leader
+from varicast.sweeps.imports import heavy_imports
 from varicast.sweeps.monitor import Monitor
 from varicast.sweeps.planned import Planned
 
@@ -21,8 +22,9 @@ def drive(
     jobs = composer.jobs(overrides, multirun=multirun)
 
     # These import torch, which a misspelt key should not have to wait for.
-    from varicast.sweeps.launch import LOCAL_LAUNCHERS, Launch
-    from varicast.sweeps.plan import plan
+    with heavy_imports():
+        from varicast.sweeps.launch import LOCAL_LAUNCHERS, Launch
+        from varicast.sweeps.plan import plan
 
     show = show and is_leader()
     say = terminal.say if show else lambda line: None

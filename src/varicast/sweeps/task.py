@@ -20,6 +20,7 @@ from omegaconf import DictConfig
 from varicast.config.composer import Job
 from varicast.runs.folder import Record
 from varicast.runs.ranks import is_leader
+from varicast.sweeps.imports import heavy_imports
 from varicast.sweeps.planned import Planned
 from varicast.sweeps.worker import Worker
 
@@ -27,7 +28,8 @@ _workers: list[Worker] = []
 
 
 def execute(job: Job, bar: bool = False) -> Record | None:
-    from varicast.sweeps.execute import execute  # torch stays out of the supervising process
+    with heavy_imports():  # here, so that torch stays out of the supervising process
+        from varicast.sweeps.execute import execute
 
     return execute(job, bar)
 

@@ -121,7 +121,8 @@ class Progress(Callback):
         self._record(trainer, {f"val/{name}": scores[name] for name in ("loss", "mse", "mae")})
         self._latest["val"] = scores["loss"]
         losses = ", ".join(f"{name} {value:.6f}" for name, value in self._latest.items())
-        log.info("epoch %d: %s", trainer.current_epoch + 1, losses)
+        if trainer.state.fn == "fit":
+            log.info("epoch %d: %s", trainer.current_epoch + 1, losses)
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._start(trainer, "test", trainer.num_test_batches[0])

@@ -119,4 +119,4 @@ def _read_body(
             raise UserError(
                 f"This row does not have the {len(names)} cells of the others: {text[:80]}"
             )
-    return table.to_pandas(split_blocks=True, self_destruct=True, date_as_object=False), odd
+    return table.to_pandas(date_as_object=False), odd

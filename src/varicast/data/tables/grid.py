@@ -49,8 +49,10 @@ def on_grid(
     max_gap: int,
 ) -> Grid:
     """`ids` numbers each row's series. Rows that are not `regular` are averaged into steps."""
-    notes = []
+    notes: list[str] = []
     ticks = times.ticks
+    if ids is None and times.instants.tz is None and step.is_exact(ticks):
+        return Grid(values, times, (), notes)
     if not (ticks[1:] >= ticks[:-1]).all():
         order = ticks.argsort(kind="stable")
         values, times, ids = values[order], times.take(order), None if ids is None else ids[order]

@@ -48,6 +48,8 @@ def to_numbers(
     column: pd.Series, mark: Mark | None, missing: Collection[str]
 ) -> NDArray[np.float64] | None:
     """Read a column; None if it holds text. `mark` counts where the column itself does not tell."""
+    if column.dtype == np.float64:
+        return column.to_numpy()
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(np.float64, na_value=np.nan)
     if column.dtype.kind in "mM":

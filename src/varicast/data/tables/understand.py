@@ -59,18 +59,19 @@ def understand(
             offered[i]
             for i in find_names(known.value_columns, offered, "The model needs all its inputs")
         ]
-    columns = _numeric_columns(frame[offered], sheet, options, notes, keep_all=known is not None)
+    cells = frame[offered]
+    columns = _numeric_columns(cells, sheet, options, notes, keep_all=known is not None)
     named = (
         None if options.missing is None else [x for x in options.missing if not isinstance(x, str)]
     )
     notes += blank_sentinels(columns, named, customary_only=known is not None)
 
-    values = np.empty((len(frame), len(columns)), order="F")
+    values = _matrix(cells, columns)
     blank = np.ones(len(frame), bool)
-    for index, column in enumerate(columns.values()):
-        values[:, index] = column
-        if blank.any():
-            blank &= ~np.isfinite(column)
+    for column in columns.values():
+        if not blank.any():
+            break
+        blank &= ~np.isfinite(column)
     names = known.value_columns if known else tuple(columns)
     bare_ids = known.bare_ids if known else len(names) == 1
     day_first = times.day_first if times else None
@@ -177,6 +178,16 @@ def _numeric_columns(
             f"There is no column of numbers. The others: {listed(map(str, frame.columns))}."
         )
     return columns
+
+
+def _matrix(frame: pd.DataFrame, columns: dict[str, NDArray[np.float64]]) -> NDArray[np.float64]:
+    """[rows, columns]. Where they are still the frame's own floats, that takes no copy."""
+    own = frame if len(columns) == frame.shape[1] else frame[list(columns)]
+    if all(kind == np.float64 for kind in own.dtypes):
+        whole = own.to_numpy()
+        if all(np.may_share_memory(column, whole) for column in columns.values()):
+            return whole
+    return np.stack(list(columns.values())).T
 
 
 def _counts_rows(values: NDArray[np.float64]) -> bool:
