@@ -28,13 +28,15 @@ def find_id_column(
     options: TableOptions,
     known: Layout | None,
 ) -> str | None:
-    columns = list(frame.columns)
     if named := (known.id_column if known else options.id_column):
         if times is None:
             raise UserError(
                 "dataset.id_column needs a time column, to set the series side by side."
             )
+        columns = frame.columns.tolist()
         return columns[find_names([named], columns, "dataset.id_column")[0]]
+    if known and (times is None or times.instants.is_unique):
+        return None
     texts = [
         str(n)
         for n, kind in frame.dtypes.items()

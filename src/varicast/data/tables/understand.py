@@ -53,7 +53,7 @@ def understand(
         )
         frame, times = frame[wanted], times and times.take(np.flatnonzero(wanted))
 
-    offered = [name for name in frame.columns if name not in (*time_names, id_name)]
+    offered = [name for name in frame.columns.tolist() if name not in (*time_names, id_name)]
     if known:
         offered = [
             offered[i]
@@ -102,7 +102,7 @@ def understand(
 def _time_columns(
     frame: pd.DataFrame, options: TableOptions, known: Layout | None
 ) -> tuple[str, ...]:
-    columns = list(frame.columns)
+    columns = frame.columns.tolist()
     if options.time_column == ("none",) or (known and known.freq is None):
         return ()
     folded = {name.casefold() for name in columns}
@@ -155,6 +155,8 @@ def _drop_untimed(
 def _numeric_columns(
     frame: pd.DataFrame, sheet: Sheet, options: TableOptions, notes: list[str], *, keep_all: bool
 ) -> dict[str, NDArray[np.float64]]:
+    if keep_all and all(kind == np.float64 for kind in frame.dtypes):  # a served forecast's path
+        return dict(zip(frame.columns.tolist(), frame.to_numpy().T, strict=True))
     words = [word for word in options.missing or () if isinstance(word, str)]
     columns: dict[str, NDArray[np.float64]] = {}
     left_out: dict[str, list[str]] = {"text": [], "empty": [], "row counter": []}
