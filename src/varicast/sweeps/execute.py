@@ -29,15 +29,14 @@ def execute(job: Job, bar: bool) -> Record | None:
         return planned.folder().finished() or _run(planned, bar)
     with planned.folder().lock():
         try:
-            record = planned.folder().finished(need_weights=job.settings.save_predictions)
+            folder = planned.folder()  # within the lock: another sweep may just have named it
+            record = folder.finished(need_weights=job.settings.save_predictions)
             if record is None:
                 record = _run_on_devices(planned, bar)
             if planned.finished() is None:
                 # With this job's settings: the data may have moved since the run was trained.
-                stored = replace(
-                    Checkpoint.load(planned.folder().checkpoint), settings=job.settings
-                )
-                backtest(Forecaster(stored), out=planned.folder().path)
+                stored = replace(Checkpoint.load(folder.checkpoint), settings=job.settings)
+                backtest(Forecaster(stored), out=folder.path)
             return record
         except Exception as error:
             return planned.fail(error)

@@ -1,4 +1,4 @@
-"""Make the model and the Trainer from a run's settings, refusing what they cannot take."""
+"""Make the Trainer from a run's settings, refusing what it cannot take."""
 
 import logging
 import os

@@ -19,36 +19,44 @@ class Grid(NamedTuple):
     notes: list[str]
 
 
-def find_step(
-    times: Times, ids: np.ndarray | None, freq: str | None, *, resample: bool
-) -> tuple[Step, bool]:
-    """The step, and whether the times keep to it. Finer need `resample`; coarser are refused."""
+class Spacing(NamedTuple):
+    step: Step
+    regular: bool
+    """Whether the times keep to the step. If not, their rows are averaged into it."""
+
+
+def _clock(times: Times, step: Step) -> pd.DatetimeIndex:
+    return times.local if step.on_wall_clock else times.instants
+
+
+def find_step(times: Times, ids: np.ndarray | None, freq: str | None, *, resample: bool) -> Spacing:
+    """Times finer than `freq` need `resample`, and coarser ones are refused."""
     own = times if ids is None else times.take(np.flatnonzero(ids == pd.Series(ids).mode()[0]))
     ticks = own.ticks
     if not (ticks[1:] > ticks[:-1]).all():
         own = own.take(np.unique(ticks, return_index=True)[1])
     step = Step(freq) if freq else infer_step(own.local, own.instants)
-    regular = not freq or step.fits(own.local if step.on_wall_clock else own.instants)
+    regular = not freq or step.fits(_clock(own, step))
     if not regular and not (
         resample and own.instants.to_series().diff().median() < 1.1 * step.length
     ):
         found = infer_step(own.local, own.instants).name
         raise UserError(f"The data has a step of {found}, and the model's is {freq}.")
     if regular and ids is not None:  # the other series may be read at other moments
-        places = step.places((times.local if step.on_wall_clock else times.instants).sort_values())
+        places = step.places(_clock(times, step).sort_values())
         regular = np.abs(places - places.round()).max() <= 0.25
-    return step, bool(regular)
+    return Spacing(step, bool(regular))
 
 
 def on_grid(
     values: NDArray[np.float64],
     times: Times,
     ids: NDArray[np.intp] | None,
-    step: Step,
-    regular: bool,
+    spacing: Spacing,
     max_gap: int,
 ) -> Grid:
-    """`ids` numbers each row's series. Rows that are not `regular` are averaged into steps."""
+    """`ids` numbers each row's series."""
+    step, regular = spacing
     notes: list[str] = []
     ticks = times.ticks
     if ids is None and times.instants.tz is None and step.is_exact(ticks):
@@ -57,7 +65,7 @@ def on_grid(
         order = ticks.argsort(kind="stable")
         values, times, ids = values[order], times.take(order), None if ids is None else ids[order]
 
-    clock = times.local if step.on_wall_clock else times.instants
+    clock = _clock(times, step)
     origin = step.origin(clock[0], averaging=not regular)
     exact = step.places(clock.insert(0, origin))[1:] if origin != clock[0] else step.places(clock)
     places = (exact.round() if regular else np.floor(exact + 1e-9)).astype(np.int64)

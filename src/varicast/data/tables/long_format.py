@@ -71,9 +71,8 @@ def find_id_column(
             return name
     raise UserError(
         f"{repeated.sum():,} rows repeat an earlier time, such as {times.local[repeated][0]}. "
-        "If the "
-        "table holds several series, set dataset.id_column; if the time of day has a column of "
-        "its own, list both in dataset.time_column."
+        "If the table holds several series, set dataset.id_column; if the time of day has a "
+        "column of its own, list both in dataset.time_column."
     )
 
 

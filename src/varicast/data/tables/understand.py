@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from varicast.config.schema import TableOptions
 from varicast.data.series import Layout, Series, find_names
-from varicast.data.steps import Step
-from varicast.data.tables.grid import find_step, on_grid
+from varicast.data.tables.grid import Spacing, find_step, on_grid
 from varicast.data.tables.long_format import find_id_column, id_labels, require_overlap
 from varicast.data.tables.numbers import to_numbers
 from varicast.data.tables.sentinels import blank_sentinels
@@ -87,7 +86,7 @@ def understand(
         labels = id_labels(frame[id_name]).to_numpy() if id_name else None
         # Rows without values count as absent, but they still show the step.
         freq = known.freq if known else options.freq
-        step = find_step(times, labels, freq, resample=not known or known.resampled)
+        spacing = find_step(times, labels, freq, resample=not known or known.resampled)
         if blank.any():
             rows = np.flatnonzero(~blank)
             values, times, labels = (
@@ -95,7 +94,7 @@ def understand(
                 times.take(rows),
                 None if labels is None else labels[rows],
             )
-        series = _dated(values, times, labels, step, layout, options, known, notes)
+        series = _dated(values, times, labels, spacing, layout, options, known, notes)
     return _with_missing_noted(series, notes), notes
 
 
@@ -130,8 +129,8 @@ def _drop_untimed(
     if untimed.all():
         raise UserError(
             f"Cannot read '{frame[names[0]].iloc[0]}' in column {names[0]} as a time. "
-            "Write it like "
-            "2024-01-31 12:00, or set dataset.time_column to another column or to none."
+            "Write it like 2024-01-31 12:00, or set dataset.time_column to another column or "
+            "to none."
         )
     others = frame[untimed].drop(columns=list(names)).astype(str)
     has_values = others.apply(lambda cells: cells.str.contains(r"\d") & (cells != cells.name)).any(
@@ -203,7 +202,7 @@ def _dated(
     values: NDArray[np.float64],
     times: Times,
     labels: np.ndarray | None,
-    step: tuple[Step, bool],
+    spacing: Spacing,
     layout: Layout,
     options: TableOptions,
     known: Layout | None,
@@ -220,16 +219,16 @@ def _dated(
             require_overlap(times, labels)
         names = tuple(layout.variate(series, column) for series in ids for column in names)
         notes.append(f"{len(ids)} series, by {layout.id_column}: {listed(ids)}.")
-    grid = on_grid(values, times, codes, *step, options.max_gap)
+    grid = on_grid(values, times, codes, spacing, options.max_gap)
     order = {True: ", day first", False: ", month first", None: ""}[times.day_first]
     local = grid.times.local
     notes.insert(
         0,
-        f"Time: {' + '.join(layout.time_columns)}{order}; step {step[0].name}, "
+        f"Time: {' + '.join(layout.time_columns)}{order}; step {spacing.step.name}, "
         f"{local[0]} to {local[-1]}.",
     )
     notes += grid.notes
-    layout = replace(layout, freq=step[0].name, resampled=not step[1])
+    layout = replace(layout, freq=spacing.step.name, resampled=not spacing.regular)
     return Series(grid.values, names, grid.times.instants, local, grid.breaks, layout)
 
 
