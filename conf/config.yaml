@@ -27,6 +27,7 @@ optimizer:
   schedule: halving
   beta1: 0.9
   first_epoch_share: 1.0
+  warmup_epochs: 0
   pct_start: 0.3
 
 early_stopping:

@@ -24,8 +24,8 @@ def settings(*overrides):
     return COMPOSER.jobs(overrides)[0].settings
 
 
-def make_model(shape, *overrides):
-    torch.manual_seed(0)
+def make_model(shape, *overrides, seed=0):
+    torch.manual_seed(seed)
     return build_model(settings(*overrides).model, shape).eval()
 
 

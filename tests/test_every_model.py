@@ -12,6 +12,7 @@ import varicast
 from varicast.batch import DataShape
 from varicast.data.module import ForecastData
 from varicast.training.checkpoint import Checkpoint
+from varicast.training.model import forecast_targets
 
 ATTENTIONS = ("flash", "probsparse", "lsh", "flow")
 MODELS = [
@@ -27,6 +28,8 @@ MODELS = [
     "ablation=wo_temporal_ffn",
     *(f"model=jtft ablation={name}" for name in ("tdr", "fdr", "jtfr")),
     "model=jtft model.trend=true",
+    "model=dlinear model.individual=true",
+    "model=scinet model.stacks=2",
 ]
 SHAPE = DataShape(variates=3, seq_len=24, pred_len=12, calendar=("a", "b", "c", "d"), period=6)
 
@@ -79,6 +82,8 @@ def test_a_saved_model_gives_the_same_forecasts(overrides):
 @pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_no_tensor_is_made_on_the_wrong_device(overrides, device):
     model, batch = make_model(SHAPE, *overrides).to(device), random_batch(SHAPE, device=device)
+    if device == "meta" and getattr(model, "shapes_follow_values", False):
+        pytest.skip("meta tensors have no values")
     for training in (False, True):
         forecast = model.train(training)(batch)
         assert (forecast.shape, forecast.device.type) == ((4, 12, 3), device)
@@ -104,3 +109,18 @@ def test_fits_one_small_batch(overrides):
         loss.backward()
         optimizer.step()
     pytest.fail(f"the loss stayed at {loss}")
+
+
+@pytest.mark.parametrize("name", COMPOSER.options("model"))
+@pytest.mark.parametrize(
+    "shape",
+    [DataShape(1, 16, 1), DataShape(2, 34, 45), DataShape(5, 50, 7, ("a",), targets=(1, 3))],
+)
+def test_odd_shapes_under_bf16(name, shape):
+    model, batch = make_model(shape, f"model={name}").train(), random_batch(shape, windows=2)
+    with torch.autocast("cpu", torch.bfloat16):
+        forecast = forecast_targets(model, shape, batch)
+    assert forecast.shape == (2, shape.pred_len, len(shape.scored))
+    if forecast.requires_grad:
+        forecast.sum().backward()
+    assert all(x.isfinite().all() for x in [forecast, *(w.grad for w in model.parameters())])

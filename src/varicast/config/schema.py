@@ -121,9 +121,10 @@ DatasetConfig = Annotated[
 
 class OptimizerConfig(Section):
     lr: Annotated[float, Field(gt=0)]
-    schedule: Literal["halving", "decay", "constant", "one_cycle"]
+    schedule: Literal["halving", "decay", "constant", "cosine", "one_cycle"]
     beta1: Annotated[float, Field(ge=0, lt=1)]
     first_epoch_share: Annotated[float, Field(gt=0)]
+    warmup_epochs: Annotated[int, Field(ge=0)]
     pct_start: Annotated[float, Field(gt=0, lt=1)]
 
 

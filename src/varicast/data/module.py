@@ -57,6 +57,11 @@ class ForecastData(LightningDataModule):
     def target_names(self) -> list[str]:
         return [self.series.columns[index] for index in self.shape.scored]
 
+    def training_rows(self) -> torch.Tensor:
+        """[rows, N], standardised, with NaN where a value is missing."""
+        values = self.scaler.apply(self.series.values[: self.splits["train"].rows.stop])
+        return torch.from_numpy(values[:, : self.shape.variates])
+
     @cached_property
     def store(self) -> WindowStore:
         device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")

@@ -3,7 +3,7 @@
 Axes: B windows, H heads, M queries, S keys, D model width, d the width of a head.
 """
 
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,10 @@ from varicast.layers.linear import Linear
 
 
 class Kernel(nn.Module):
-    """Maps queries [B, H, M, d], keys and values [B, H, S, d] to [B, H, M, d]."""
+    """Maps queries [B, H, M, d], keys and values [B, H, S, d] to [B, H, M, d].
+
+    Keyword arguments that a model gives to a stack of blocks reach its kernels, as `cues`.
+    """
 
     has_map: ClassVar[bool] = False
     """Whether its weights come from a softmax over the scores of all keys."""
@@ -24,16 +27,20 @@ class Kernel(nn.Module):
         return like.device if self.training else torch.device("cpu")
 
 
+def head_shape(width: int, n_heads: int) -> tuple[int, int]:
+    if width % n_heads:
+        raise ValueError(
+            f"d_model={width} is not divisible by n_heads={n_heads}. Change one of them."
+        )
+    return n_heads, width // n_heads
+
+
 class _MultiHead(nn.Module):
     merge: Linear
 
     def __init__(self, width: int, n_heads: int, kernel: Kernel, legacy_merge: bool) -> None:
         super().__init__()
-        if width % n_heads:
-            raise ValueError(
-                f"d_model={width} is not divisible by n_heads={n_heads}. Change one of them."
-            )
-        self.head_shape = (n_heads, width // n_heads)
+        self.head_shape = head_shape(width, n_heads)
         self.kernel = kernel
         self.legacy_merge = legacy_merge
 
@@ -42,8 +49,8 @@ class _MultiHead(nn.Module):
         parts = projected.unflatten(-1, (-1, *self.head_shape))
         return parts.permute(2, 0, 3, 1, 4).contiguous().unbind()
 
-    def _attend(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        heads = self.kernel(queries, keys, values)  # [B, H, M, d]
+    def _attend(self, queries: Tensor, keys: Tensor, values: Tensor, **cues: Any) -> Tensor:
+        heads = self.kernel(queries, keys, values, **cues)  # [B, H, M, d]
         windows, _, tokens, _ = heads.shape
         # Informer's code omits the transposition, which hands tokens pieces of one another.
         ordered = heads if self.legacy_merge else heads.transpose(1, 2)
@@ -68,9 +75,9 @@ class SelfAttention(_MultiHead):
         self.project = Linear(d_model, (2 if shared else 3) * width, bias=not shared)
         self.merge = Linear(width, d_model)
 
-    def forward(self, tokens: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, **cues: Any) -> Tensor:
         parts = self._split(self.project(tokens))
-        return self._attend(parts[0], parts[-2], parts[-1])
+        return self._attend(parts[0], parts[-2], parts[-1], **cues)
 
 
 class CrossAttention(_MultiHead):
@@ -84,9 +91,9 @@ class CrossAttention(_MultiHead):
         self.project_memory = Linear(d_model, 2 * d_model)
         self.merge = Linear(d_model, d_model)
 
-    def forward(self, tokens: Tensor, memory: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, memory: Tensor, **cues: Any) -> Tensor:
         [queries] = self._split(self.project(tokens))
-        return self._attend(queries, *self._split(self.project_memory(memory)))
+        return self._attend(queries, *self._split(self.project_memory(memory)), **cues)
 
 
 class AttentionMap(NamedTuple):

@@ -1,6 +1,6 @@
 """Post-norm Transformer blocks and their parts."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from torch import Tensor, nn
 
@@ -13,12 +13,14 @@ Activation = Literal["gelu", "relu"]
 class FeedForward(nn.Sequential):
     """Two linear maps on each token, with the activation and dropout between them."""
 
-    def __init__(self, d_model: int, d_ff: int, dropout: float, activation: Activation) -> None:
+    def __init__(
+        self, d_model: int, d_ff: int, dropout: float, activation: Activation, *, bias: bool = True
+    ) -> None:
         super().__init__(
-            Linear(d_model, d_ff),
+            Linear(d_model, d_ff, bias),
             {"gelu": nn.GELU, "relu": nn.ReLU}[activation](),
             Dropout(dropout),
-            Linear(d_ff, d_model),
+            Linear(d_ff, d_model, bias),
         )
 
 
@@ -31,8 +33,8 @@ class Residual(nn.Module):
         self.dropout = Dropout(dropout)
         self.norm = norm
 
-    def forward(self, tokens: Tensor, *context: Tensor) -> Tensor:
-        return self.norm(tokens + self.dropout(self.branch(tokens, *context)))
+    def forward(self, tokens: Tensor, *context: Tensor, **cues: Any) -> Tensor:
+        return self.norm(tokens + self.dropout(self.branch(tokens, *context, **cues)))
 
 
 class Block(nn.Module):
@@ -44,19 +46,23 @@ class Block(nn.Module):
         self.read = read
         self.transform = transform
 
-    def forward(self, tokens: Tensor, *memory: Tensor, keep: slice | None = None) -> Tensor:
+    def forward(
+        self, tokens: Tensor, *memory: Tensor, keep: slice | None = None, **cues: Any
+    ) -> Tensor:
         """Map [B, M, D] to the same shape, or to the tokens `keep` at a lower cost."""
-        tokens = self.mix(tokens)
+        tokens = self.mix(tokens, **cues)
         if self.read is not None:
-            tokens = self.read(tokens, *memory)
+            tokens = self.read(tokens, *memory, **cues)
         return self.transform(tokens if keep is None else tokens[:, keep].contiguous())
 
 
 class Stack(nn.ModuleList):
     """Layers in sequence, of which the last is a `Block`."""
 
-    def forward(self, tokens: Tensor, *memory: Tensor, keep: slice | None = None) -> Tensor:
+    def forward(
+        self, tokens: Tensor, *memory: Tensor, keep: slice | None = None, **cues: Any
+    ) -> Tensor:
         *inner, last = self
         for layer in inner:
-            tokens = layer(tokens, *memory)
-        return last(tokens, *memory, keep=keep)
+            tokens = layer(tokens, *memory, **cues)
+        return last(tokens, *memory, keep=keep, **cues)

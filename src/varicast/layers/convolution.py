@@ -36,6 +36,30 @@ class Distil(nn.Sequential):
 
 
 def moving_average(x: Tensor, width: int) -> Tensor:
-    """The centred mean of an odd `width` of steps, with the edge values repeated."""
-    padded = F.pad(x.mT, (width // 2, width // 2), mode="replicate")
+    """The centred mean of `width` steps, with the edge values repeated."""
+    padded = F.pad(x.mT, (width // 2, (width - 1) // 2), mode="replicate")
     return padded.unfold(-1, width, 1).mean(-1).mT
+
+
+class Decomposition(nn.Module):
+    """Split a series into its seasonal part and its trend, the moving average."""
+
+    average: Tensor
+
+    def __init__(self, length: int, width: int) -> None:
+        super().__init__()
+        # As a matrix, it is far quicker than pooling, above all in the gradient.
+        average = moving_average(torch.eye(length)[None], width)[0].contiguous()
+        self.register_buffer("average", average, persistent=False)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        if x.is_contiguous():
+            trend = torch.bmm(self.average.to(x.dtype).expand(len(x), -1, -1), x)
+        else:
+            trend = F.linear(x.mT, self.average).mT
+        return x - trend, trend
+
+
+def patches(x: Tensor, length: int, stride: int, padding: int) -> Tensor:
+    """[B, N, patches, length], cut after repeating the last step `padding` times."""
+    return F.pad(x.mT, (0, padding), mode="replicate").unfold(-1, length, stride)

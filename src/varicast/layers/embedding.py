@@ -48,11 +48,18 @@ class FieldEmbedding(nn.Module):
 class StepEmbedding(nn.Module):
     """Each step's values, calendar and position, summed: [B, L, N] and [B, L, C] to [B, L, D]."""
 
-    positions: Tensor
+    positions: Tensor | None
 
     def __init__(
-        self, length: int, variates: int, calendar: int, d_model: int, embed: Embed, dropout: float
+        self,
+        length: int | None,
+        variates: int,
+        calendar: int,
+        d_model: int,
+        embed: Embed,
+        dropout: float,
     ) -> None:
+        """Without a `length`, positions are left out."""
         super().__init__()
         self.values = CircularConv(variates, d_model, padding=1, bias=False)
         nn.init.kaiming_normal_(self.values.weight)
@@ -61,11 +68,14 @@ class StepEmbedding(nn.Module):
             self.calendar = Linear(calendar, d_model, bias=False)
         elif calendar:
             self.calendar = FieldEmbedding(calendar, d_model, learned=embed == "learned")
-        self.register_buffer("positions", sinusoids(length, d_model), persistent=False)
+        positions = None if length is None else sinusoids(length, d_model)
+        self.register_buffer("positions", positions, persistent=False)
         self.dropout = Dropout(dropout)
 
     def forward(self, values: Tensor, calendar: Tensor) -> Tensor:
         tokens = self.values(values)
         if self.calendar is not None:
             tokens = tokens + self.calendar(calendar)
-        return self.dropout(tokens + self.positions.to(tokens.dtype))
+        if self.positions is not None:
+            tokens = tokens + self.positions.to(tokens.dtype)
+        return self.dropout(tokens)

@@ -1,4 +1,4 @@
-"""A linear map that picks the faster fp32 kernel on AMD processors."""
+"""Linear maps, which pick the faster fp32 kernel on AMD processors."""
 
 from functools import cache
 from typing import Any
@@ -44,16 +44,36 @@ class _OneDnnLinear(torch.autograd.Function):
         )
 
 
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """The result of `F.linear`."""
+    if (
+        x.is_cpu
+        and x.dtype == torch.float32
+        and not torch.is_autocast_enabled("cpu")
+        and min(weight.shape) >= _MIN_FEATURES
+        and _onednn_beats_blas()
+    ):
+        return _OneDnnLinear.apply(x, weight, bias)
+    return nn.functional.linear(x, weight, bias)
+
+
 class Linear(nn.Linear):
     """`nn.Linear`, with the same parameters and the same result."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if (
-            x.is_cpu
-            and x.dtype == torch.float32
-            and not torch.is_autocast_enabled("cpu")
-            and min(self.in_features, self.out_features) >= _MIN_FEATURES
-            and _onednn_beats_blas()
-        ):
-            return _OneDnnLinear.apply(x, self.weight, self.bias)
-        return super().forward(x)
+        return linear(x, self.weight, self.bias)
+
+
+class TimeLinear(nn.Module):
+    """Map [B, L, N] to [B, T, N] along time: by one map for all variates, or one for each."""
+
+    def __init__(self, inputs: int, outputs: int, maps: int = 1) -> None:
+        super().__init__()
+        bound = inputs**-0.5  # as nn.Linear starts
+        self.weight = nn.Parameter(torch.empty(maps, outputs, inputs).uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.empty(maps, 1, outputs).uniform_(-bound, bound))
+
+    def forward(self, x: Tensor) -> Tensor:
+        if len(self.weight) == 1:
+            return linear(x.mT, self.weight[0], self.bias[0, 0]).mT
+        return torch.baddbmm(self.bias, x.permute(2, 0, 1), self.weight.mT).permute(1, 2, 0)

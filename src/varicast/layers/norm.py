@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, Self
 
+import torch
 from torch import Tensor, nn
 
 
@@ -24,6 +25,21 @@ class InstanceNorm(NamedTuple):
     def undo(self, forecast: Tensor) -> Tensor:
         """Give `forecast` [B, T, N] the level and spread of its window, in their precision."""
         return forecast * self.deviation + self.mean
+
+
+class AffineInstanceNorm(nn.Module):
+    """`InstanceNorm.fit_apply`, then a learned scale and shift per variate (Kim et al. 2022)."""
+
+    def __init__(self, variates: int) -> None:
+        super().__init__()
+        self.scale = nn.Parameter(torch.ones(variates))
+        self.shift = nn.Parameter(torch.zeros(variates))
+
+    def forward(self, past: Tensor) -> tuple[InstanceNorm, Tensor]:
+        (mean, deviation), past = InstanceNorm.fit_apply(past)
+        deviation = deviation / (self.scale + 1e-10)
+        series = torch.addcmul(self.shift[:, None], past.mT, self.scale[:, None])
+        return InstanceNorm(mean - self.shift * deviation, deviation), series.mT
 
 
 class TokenBatchNorm(nn.BatchNorm1d):

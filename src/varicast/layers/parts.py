@@ -1,5 +1,6 @@
 """The parts of a Transformer at one size, so that models differ only in how they join them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import nn
@@ -16,9 +17,10 @@ class Parts:
     dropout: float
     activation: Activation
     legacy_merge: bool = False
+    norm: Callable[[int], nn.Module] = nn.LayerNorm
 
     def residual(self, branch: nn.Module) -> Residual:
-        return Residual(branch, nn.LayerNorm(self.d_model), self.dropout)
+        return Residual(branch, self.norm(self.d_model), self.dropout)
 
     def attention(self, kernel: Kernel) -> Residual:
         layer = SelfAttention(self.d_model, self.n_heads, kernel, legacy_merge=self.legacy_merge)
@@ -30,6 +32,9 @@ class Parts:
     def encoder_block(self, kernel: Kernel) -> Block:
         return Block(self.attention(kernel), self.feed_forward())
 
+    def cross_attention(self, kernel: Kernel) -> CrossAttention:
+        return CrossAttention(self.d_model, self.n_heads, kernel, legacy_merge=self.legacy_merge)
+
     def decoder_block(self, own: Kernel, cross: Kernel) -> Block:
-        read = CrossAttention(self.d_model, self.n_heads, cross, legacy_merge=self.legacy_merge)
-        return Block(self.attention(own), self.feed_forward(), self.residual(read))
+        read = self.residual(self.cross_attention(cross))
+        return Block(self.attention(own), self.feed_forward(), read)

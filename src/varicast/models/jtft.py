@@ -7,14 +7,13 @@ from collections.abc import Iterable
 from typing import Annotated, Literal
 
 import torch
-import torch.nn.functional as F
 from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape
 from varicast.layers.attention import SelfAttention
 from varicast.layers.blocks import Block, FeedForward, Residual
-from varicast.layers.convolution import moving_average
+from varicast.layers.convolution import moving_average, patches
 from varicast.layers.cosine import CosineTransform
 from varicast.layers.dropout import Dropout
 from varicast.layers.kernels.exact import FullAttention
@@ -81,15 +80,15 @@ class JTFT(nn.Module):
                 f"model.stride={stride} must divide both seq_len={shape.seq_len} and "
                 f"model.patch_len={patch_len}, and a patch must fit in the look-back."
             )
-        patches = (shape.seq_len - patch_len) // stride + 2
-        n_freq = min(16, patches // 4) if n_freq == "auto" else n_freq
-        n_time = min(32, patches // 2) if n_time == "auto" else n_time
+        count = (shape.seq_len - patch_len) // stride + 2
+        n_freq = min(16, count // 4) if n_freq == "auto" else n_freq
+        n_time = min(32, count // 2) if n_time == "auto" else n_time
         tokens = n_freq + n_time
         n_freq = {"tdr": 0, "fdr": tokens}.get(ablation, n_freq)
         n_time = tokens - n_freq
-        if not 0 < max(n_freq, n_time) <= patches:
+        if not 0 < max(n_freq, n_time) <= count:
             raise ValueError(
-                f"seq_len={shape.seq_len} gives {patches} patches, which cannot supply {n_freq} "
+                f"seq_len={shape.seq_len} gives {count} patches, which cannot supply {n_freq} "
                 f"frequency and {n_time} time tokens. Change seq_len, model.n_freq or model.n_time."
             )
 
@@ -103,9 +102,9 @@ class JTFT(nn.Module):
                 SelfAttention(d_model, n_heads, FullAttention(0)), Dropout(dropout)
             )
 
-        self.patch_len, self.stride, self.first_recent = patch_len, stride, patches - n_time
+        self.patch_len, self.stride, self.first_recent = patch_len, stride, count - n_time
         self.starts_from_data = frequency_start == "data"
-        self.transform = CosineTransform(patches, n_freq) if n_freq else None
+        self.transform = CosineTransform(count, n_freq) if n_freq else None
         self.embed = Linear(patch_len, d_model, bias=False)
         self.positions = nn.Parameter(torch.zeros(tokens, d_model))
         self.encoder = nn.Sequential(
@@ -130,8 +129,7 @@ class JTFT(nn.Module):
 
     def _patches(self, past: Tensor) -> tuple[InstanceNorm, Tensor]:
         norm, past = InstanceNorm.fit_apply(past)
-        extended = F.pad(past.mT, (0, self.stride), mode="replicate")
-        return norm, extended.unfold(-1, self.patch_len, self.stride)  # [B, N, P, p]
+        return norm, patches(past, self.patch_len, self.stride, self.stride)  # [B, N, P, p]
 
     def prepare(self, batches: Iterable[Batch]) -> None:
         """Choose the first frequencies from the training windows."""
@@ -144,10 +142,10 @@ class JTFT(nn.Module):
             if self.trend is not None:
                 trend = (moving_average(past, 17) + moving_average(past, 49)) / 2
                 past, trend_forecast = past - trend, self.trend(trend.mT).mT
-            norm, patches = self._patches(past)
-            rows = patches[:, :, self.first_recent :]
+            norm, pieces = self._patches(past)
+            rows = pieces[:, :, self.first_recent :]
             if self.transform is not None:
-                rows = torch.cat([self.transform(patches), rows], 2)  # [B, N, n, p]
+                rows = torch.cat([self.transform(pieces), rows], 2)  # [B, N, n, p]
         tokens = self.embed(rows)
         tokens = tokens + self.positions.to(tokens.dtype)  # [B, N, n, D]
         tokens = self.across(self.encoder(tokens.flatten(0, 1)).view_as(tokens))

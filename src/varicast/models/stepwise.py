@@ -1,6 +1,8 @@
 """The Transformers whose tokens are time steps."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -8,8 +10,35 @@ from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape
 from varicast.layers.blocks import Stack
-from varicast.layers.embedding import StepEmbedding
+from varicast.layers.embedding import Embed, StepEmbedding
 from varicast.layers.linear import Linear
+from varicast.models.options import LabelLen
+
+
+def step_embedding(
+    shape: DataShape, d_model: int, embed: Embed, dropout: float
+) -> Callable[[int | None], StepEmbedding]:
+    """Makes the embedding of so many steps."""
+    sizes = {"variates": shape.variates, "calendar": len(shape.calendar), "d_model": d_model}
+    return partial(StepEmbedding, **sizes, embed=embed, dropout=dropout)
+
+
+def known_steps(shape: DataShape, label_len: LabelLen) -> int:
+    """How much of the look-back a decoder is fed."""
+    if label_len == "auto":
+        return min(48, shape.seq_len // 2)
+    if label_len > shape.seq_len:
+        raise ValueError(
+            f"model.label_len={label_len} is longer than seq_len={shape.seq_len}. Lower it."
+        )
+    return label_len
+
+
+def decoder_inputs(past: Tensor, batch: Batch, known: int) -> tuple[Tensor, Tensor]:
+    """The last `known` steps of `past` followed by zeros, and the true calendar of both."""
+    first, future = past.shape[1] - known, batch.future_calendar
+    values = F.pad(past[:, first:], (0, 0, 0, future.shape[1]))
+    return values, torch.cat([batch.past_calendar[:, first:], future], 1)
 
 
 class StepDecoder(nn.Module):
@@ -29,25 +58,20 @@ class StepDecoder(nn.Module):
         encoder: Stack | None = None,
     ) -> None:
         super().__init__()
-        if known > shape.seq_len:
-            raise ValueError(
-                f"model.label_len={known} is longer than seq_len={shape.seq_len}. Lower it."
-            )
-        self.first_known = shape.seq_len - known
+        self.known = known
         self.pred_len = shape.pred_len
-        self.encoder = None
+        self.encoder = encoder
         if encoder is not None:
             self.embed_past = embedding(shape.seq_len)
-            self.encoder = nn.Sequential(encoder, nn.LayerNorm(d_model))
+            self.norm_memory = nn.LayerNorm(d_model)
         self.embed = embedding(known + shape.pred_len)
         self.blocks = blocks
         self.head = nn.Sequential(nn.LayerNorm(d_model), Linear(d_model, shape.variates))
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch, **cues: Any) -> Tensor:
         memory = []
         if self.encoder is not None:
-            memory.append(self.encoder(self.embed_past(batch.past, batch.past_calendar)))
-        values = F.pad(batch.past[:, self.first_known :], (0, 0, 0, self.pred_len))
-        calendar = torch.cat([batch.past_calendar[:, self.first_known :], batch.future_calendar], 1)
-        tokens = self.embed(values, calendar)  # [B, known + T, D]
-        return self.head(self.blocks(tokens, *memory, keep=slice(-self.pred_len, None)))
+            past = self.embed_past(batch.past, batch.past_calendar)
+            memory.append(self.norm_memory(self.encoder(past, **cues)))
+        tokens = self.embed(*decoder_inputs(batch.past, batch, self.known))  # [B, known + T, D]
+        return self.head(self.blocks(tokens, *memory, keep=slice(-self.pred_len, None), **cues))

@@ -1,16 +1,15 @@
 """One Transformer: five attentions, inverted or not."""
 
-from functools import partial
 from typing import Literal
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import PositiveInt
 from torch import nn
 
 from varicast.batch import DataShape
 from varicast.layers.attention import Kernel
 from varicast.layers.blocks import Activation, Stack
 from varicast.layers.convolution import Distil
-from varicast.layers.embedding import Embed, StepEmbedding
+from varicast.layers.embedding import Embed
 from varicast.layers.kernels.exact import FlashAttention, FullAttention
 from varicast.layers.kernels.flow import FlowAttention
 from varicast.layers.kernels.lsh import LshAttention
@@ -18,8 +17,8 @@ from varicast.layers.kernels.probsparse import ProbSparseAttention
 from varicast.layers.parts import Parts
 from varicast.models.inverted import Ablation, InvertedTransformer
 from varicast.models.normalised import Normalised
-from varicast.models.options import Rate
-from varicast.models.stepwise import StepDecoder
+from varicast.models.options import LabelLen, Rate
+from varicast.models.stepwise import StepDecoder, known_steps, step_embedding
 
 
 def transformer(
@@ -36,7 +35,7 @@ def transformer(
     activation: Activation,
     use_norm: bool,
     d_layers: PositiveInt | None,
-    label_len: NonNegativeInt | Literal["auto"] | None,
+    label_len: LabelLen | None,
     embed: Embed | None,
     factor: PositiveInt | None,
     head_merge: Literal["standard", "legacy"] | None,
@@ -62,14 +61,7 @@ def transformer(
         if layer and distil:
             encoder.append(Distil(d_model))
         encoder.append(parts.encoder_block(kernel()))
-    embedding = partial(
-        StepEmbedding,
-        variates=shape.variates,
-        calendar=len(shape.calendar),
-        d_model=d_model,
-        embed=embed or "timeF",
-        dropout=dropout,
-    )
+    embedding = step_embedding(shape, d_model, embed or "timeF", dropout)
     if d_layers is None:
         net = StepDecoder(shape, d_model, embedding, encoder, known=shape.seq_len)
     else:
@@ -77,6 +69,6 @@ def transformer(
             parts.decoder_block(decoder_kernel(causal=True), decoder_kernel())
             for _ in range(d_layers)
         )
-        known = label_len if isinstance(label_len, int) else min(48, shape.seq_len // 2)
+        known = known_steps(shape, "auto" if label_len is None else label_len)
         net = StepDecoder(shape, d_model, embedding, decoder, known, encoder)
     return Normalised(net) if use_norm else net

@@ -43,7 +43,7 @@ def build_model(options: dict[str, Any], shape: DataShape) -> nn.Module:
     if shape.covariates and not any(getattr(m, "uses_covariates", False) for m in model.modules()):
         raise UserError(
             "This model cannot use known-future columns. Drop dataset.future, or use an inverted "
-            "Transformer."
+            "Transformer or TiDE."
         )
     return model
 

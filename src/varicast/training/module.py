@@ -30,6 +30,7 @@ class ForecastModule(LightningModule):
         self.params = sum(w.numel() for w in model.parameters() if w.requires_grad)
         self.settings = settings
         self._data = data
+        self._prepared = False
         self._val_loss = MeanMetric(nan_strategy="disable")
         self.scores: dict[str, dict[str, Any]] = {}
         """The latest scores: `val`, `test`, and `naive` for the naive forecast of `test`."""
@@ -39,7 +40,12 @@ class ForecastModule(LightningModule):
         # In a list, so that Lightning does not move the fp64 sums to a device without fp64.
         errors = ForecastErrors(data.target_scaler, relative=False, masked=data.store.has_missing)
         self._val_errors = [errors.to(device)]
-        if stage == "fit" and (prepare := getattr(self.model, "prepare", None)):
+        if self._prepared:
+            return
+        self._prepared = True
+        if estimate := getattr(self.model, "estimate", None):
+            estimate(data.training_rows())
+        if prepare := getattr(self.model, "prepare", None):
             prepare(batch for batch, _ in data.in_order(data.splits["train"].origins))
 
     def predict(self, batch: Batch) -> Tensor:
@@ -104,12 +110,12 @@ class ForecastModule(LightningModule):
         config = self.settings.optimizer
         betas = (config.beta1, 0.999)
         fused = not self.trainer.gradient_clip_val  # under bf16, Lightning cannot clip a fused one
-        optimizer = torch.optim.Adam(self.model.parameters(), config.lr, betas, fused=fused)
-
-        def total_steps() -> int:
-            return max(1, int(self.trainer.estimated_stepping_batches))
-
+        own = getattr(self.model, "own_rates", {})
+        weights = dict(self.model.named_parameters())
+        groups = [{"params": [weights.pop(name)], "lr": rate} for name, rate in own.items()]
+        groups.insert(0, {"params": list(weights.values())})
+        optimizer = torch.optim.Adam(groups, config.lr, betas, fused=fused)
         return {
             "optimizer": optimizer,
-            "lr_scheduler": make_scheduler(optimizer, config, total_steps),
+            "lr_scheduler": make_scheduler(optimizer, config, self.trainer),
         }

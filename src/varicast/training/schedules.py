@@ -1,33 +1,45 @@
 """Learning-rate schedules."""
 
-from collections.abc import Callable
+import math
 
+from pytorch_lightning import Trainer
 from pytorch_lightning.utilities.types import LRSchedulerConfigType
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR, OneCycleLR
 
 from varicast.config.schema import OptimizerConfig
 
-# The share of `optimizer.lr` in force during an epoch, counted from 0.
-_BY_EPOCH: dict[str, Callable[[int], float]] = {
-    # As in the published runs, the first two epochs both get the full rate.
-    "halving": lambda epoch: 0.5 ** max(0, epoch - 1),
-    "decay": lambda epoch: 0.9 ** max(0, epoch - 3),
-    "constant": lambda epoch: 1.0,
-}
-
 
 def make_scheduler(
-    optimizer: Optimizer, config: OptimizerConfig, total_steps: Callable[[], int]
+    optimizer: Optimizer, config: OptimizerConfig, trainer: Trainer
 ) -> LRSchedulerConfigType:
+    """Parameter groups after the first have a model's own rates, and no warm-up."""
+    rates = [group["lr"] for group in optimizer.param_groups]
     if config.schedule == "one_cycle":
-        steps = total_steps()
+        steps = max(1, int(trainer.estimated_stepping_batches))
         # torch divides by the length of the rise, less one step.
         rise = config.pct_start if config.pct_start * steps != 1 else config.pct_start / 2
-        cycle = OneCycleLR(optimizer, config.lr, total_steps=steps, pct_start=rise)
+        cycle = OneCycleLR(optimizer, rates, total_steps=steps, pct_start=rise)
         return {"scheduler": cycle, "interval": "step"}
-    share = _BY_EPOCH[config.schedule]
-    by_epoch = LambdaLR(
-        optimizer, lambda epoch: share(epoch) if epoch else config.first_epoch_share
-    )
+
+    epochs = trainer.max_epochs or 0
+    warmup = config.warmup_epochs if epochs < 0 else min(config.warmup_epochs, epochs // 3)
+
+    def share(epoch: int) -> float:
+        """Of the rate, during an epoch counted from 0."""
+        match config.schedule:
+            case "halving":  # as in the published runs, the first two epochs get the full rate
+                return 0.5 ** max(0, epoch - 1)
+            case "decay":
+                return 0.9 ** max(0, epoch - 3)
+            case "cosine" if epochs > 0:
+                return (1 + math.cos(math.pi * (epoch - warmup) / (epochs - warmup))) / 2
+        return 1.0
+
+    def warming(epoch: int) -> float:
+        if epoch < warmup:
+            return epoch / warmup
+        return share(epoch) if epoch else config.first_epoch_share
+
+    by_epoch = LambdaLR(optimizer, [warming, *[share] * (len(rates) - 1)])
     return {"scheduler": by_epoch, "interval": "epoch"}

@@ -25,14 +25,20 @@ class FullAttention(Kernel):
         self.causal = causal
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        return self.attend(queries, keys, values, None)
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
+        """`bias` [B, 1, 1, S] is added to the scores. A causal kernel takes none."""
         rate = self.dropout.rate if self.training else 0.0
         # The CPU's fused kernel has no dropout, and a slow gradient.
         if queries.is_cuda or (not self.training and keys.shape[2] >= _FUSED_FROM):
             return F.scaled_dot_product_attention(
-                queries, keys, values, dropout_p=rate, is_causal=self.causal
+                queries, keys, values, bias, dropout_p=rate, is_causal=self.causal
             )
         q, k, v = (part.flatten(0, 1) for part in (queries, keys, values))
         scores = torch.bmm(q * q.shape[-1] ** -0.5, k.mT)  # [B * H, M, S]
+        if bias is not None:
+            scores += bias.expand(-1, queries.shape[1], -1, -1).flatten(0, 1)
         if self.causal:
             scores += scores.new_full(scores.shape[1:], -torch.inf).triu_(1)
         return torch.bmm(self.dropout(scores.softmax(-1)), v).unflatten(0, queries.shape[:2])

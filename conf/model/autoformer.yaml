@@ -1,0 +1,11 @@
+_target_: varicast.models.autoformer.autoformer
+d_model: 512
+e_layers: 2
+d_layers: 1
+d_ff: 2048
+dropout: 0.1
+activation: gelu
+factor: 3
+moving_avg: 25
+label_len: auto
+embed: timeF

@@ -1,0 +1,9 @@
+# @package _global_
+defaults:
+  - dlinear
+  - _self_
+
+model:
+  start: random
+
+seq_len: 336

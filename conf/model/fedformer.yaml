@@ -1,0 +1,12 @@
+_target_: varicast.models.fedformer.fedformer
+d_model: 512
+n_heads: 8
+e_layers: 2
+d_layers: 1
+d_ff: 2048
+dropout: 0.1
+activation: gelu
+modes: 32
+moving_avg: 25
+label_len: auto
+embed: timeF

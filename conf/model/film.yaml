@@ -1,0 +1,3 @@
+_target_: varicast.models.film.FiLM
+order: 256
+modes: 32

@@ -1,0 +1,10 @@
+_target_: varicast.models.patchtst.PatchTST
+form: library
+patch_len: 16
+stride: 8
+d_model: 512
+n_heads: 8
+e_layers: 2
+d_ff: 2048
+dropout: 0.1
+activation: gelu

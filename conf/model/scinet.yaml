@@ -1,0 +1,3 @@
+_target_: varicast.models.scinet.SCINet
+depth: 4
+stacks: 1

@@ -1,0 +1,12 @@
+_target_: varicast.models.stationary.NonStationaryTransformer
+d_model: 512
+n_heads: 8
+e_layers: 2
+d_layers: 1
+d_ff: 2048
+dropout: 0.1
+activation: gelu
+projector_width: 128
+projector_layers: 2
+label_len: auto
+embed: timeF

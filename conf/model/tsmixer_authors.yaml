@@ -1,0 +1,19 @@
+# @package _global_
+# The published settings for ETTm2.
+defaults:
+  - tsmixer@model
+  - _self_
+
+model:
+  form: authors
+  d_model: 64
+  dropout: 0.9
+
+seq_len: 512
+optimizer:
+  lr: 1e-3
+  schedule: constant
+early_stopping:
+  patience: 5
+trainer:
+  max_epochs: 100

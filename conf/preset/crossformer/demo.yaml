@@ -1,0 +1,8 @@
+# @package _global_
+# Small enough for a first look.
+model:
+  d_model: 32
+  d_ff: 32
+  n_heads: 2
+optimizer:
+  lr: 1e-3

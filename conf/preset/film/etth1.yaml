@@ -1,0 +1,3 @@
+# @package _global_
+# The settings of the Time-Series-Library (THUML).
+seq_len: 336

@@ -1,0 +1,4 @@
+# @package _global_
+# The authors' published settings.
+early_stopping:
+  patience: null

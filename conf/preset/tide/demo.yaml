@@ -1,0 +1,6 @@
+# @package _global_
+# Small enough for a first look.
+model:
+  d_model: 32
+  d_ff: 16
+  dropout: 0.1

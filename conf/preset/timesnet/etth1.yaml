@@ -1,0 +1,4 @@
+# @package _global_
+# The settings of the Time-Series-Library (THUML).
+model:
+  d_model: 16

@@ -1,0 +1,9 @@
+# @package _global_
+# The settings of the Time-Series-Library (THUML).
+by_horizon:
+  h192: {max_epochs: 1}
+  h720: {d_model: 16, max_epochs: 1}
+model:
+  d_model: ${oc.select:by_horizon.h${pred_len}.d_model,32}
+trainer:
+  max_epochs: ${oc.select:by_horizon.h${pred_len}.max_epochs,10}

@@ -1,0 +1,6 @@
+# @package _global_
+# Small enough for a first look.
+model:
+  d_model: 32
+optimizer:
+  lr: 1e-3

@@ -1,0 +1,25 @@
+"""A stacked LSTM."""
+
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from varicast.batch import DataShape
+from varicast.models.options import Rate
+from varicast.models.summarising import Summarising
+
+
+class LastState(nn.Module):
+    def __init__(self, recurrent: nn.LSTM) -> None:
+        super().__init__()
+        self.recurrent = recurrent
+
+    def forward(self, past: Tensor) -> Tensor:
+        return self.recurrent(past.transpose(0, 1).contiguous())[0][-1]
+
+
+def lstm(
+    shape: DataShape, *, d_model: PositiveInt, e_layers: PositiveInt, dropout: Rate
+) -> nn.Module:
+    """Hochreiter and Schmidhuber 1997. `dropout` acts between layers."""
+    recurrent = nn.LSTM(shape.variates, d_model, e_layers, dropout=dropout * (e_layers > 1))
+    return Summarising(shape, LastState(recurrent), d_model)

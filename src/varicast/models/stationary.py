@@ -1,0 +1,90 @@
+"""The Non-stationary Transformer: attention gets back what normalisation took from a window."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from varicast.batch import Batch, DataShape
+from varicast.layers.blocks import Activation, Stack
+from varicast.layers.convolution import CircularConv
+from varicast.layers.embedding import Embed
+from varicast.layers.kernels.exact import FullAttention
+from varicast.layers.linear import Linear
+from varicast.layers.norm import InstanceNorm
+from varicast.layers.parts import Parts
+from varicast.models.options import LabelLen, Rate
+from varicast.models.stepwise import StepDecoder, known_steps, step_embedding
+
+
+class DestationaryAttention(FullAttention):
+    """softmax((tau * QK + delta) / √d), with tau [B, 1] and delta [B, S]."""
+
+    has_map = False
+
+    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, **cues: Tensor) -> Tensor:
+        tau, delta = (cues[name][:, None, None].to(queries.dtype) for name in ("tau", "delta"))
+        bias = None if self.causal else delta * queries.shape[-1] ** -0.5
+        return self.attend(queries * tau, keys, values, bias)
+
+
+class Projector(nn.Module):
+    """Reads the raw window [B, L, N] and one statistic [B, 1, N]."""
+
+    def __init__(self, shape: DataShape, widths: Sequence[int], outputs: int) -> None:
+        super().__init__()
+        self.summarise = CircularConv(shape.seq_len, 1, padding=1, bias=False)  # across variates
+        sizes = [2 * shape.variates, *widths]
+        self.layers = nn.Sequential(
+            *(layer for size in pairwise(sizes) for layer in (Linear(*size), nn.ReLU())),
+            Linear(sizes[-1], outputs, bias=False),
+        )
+
+    def forward(self, past: Tensor, statistic: Tensor) -> Tensor:
+        return self.layers(torch.cat([self.summarise(past.mT)[..., 0], statistic[:, 0]], 1))
+
+
+class NonStationaryTransformer(nn.Module):
+    """Liu et al., NeurIPS 2022."""
+
+    def __init__(
+        self,
+        shape: DataShape,
+        *,
+        d_model: PositiveInt,
+        n_heads: PositiveInt,
+        e_layers: PositiveInt,
+        d_layers: PositiveInt,
+        d_ff: PositiveInt,
+        dropout: Rate,
+        activation: Activation,
+        projector_width: PositiveInt,
+        projector_layers: PositiveInt,
+        label_len: LabelLen,
+        embed: Embed,
+    ) -> None:
+        super().__init__()
+        parts = Parts(d_model, n_heads, d_ff, dropout, activation)
+        encoder = Stack(
+            parts.encoder_block(DestationaryAttention(dropout)) for _ in range(e_layers)
+        )
+        decoder = Stack(
+            parts.decoder_block(
+                DestationaryAttention(dropout, causal=True), DestationaryAttention(dropout)
+            )
+            for _ in range(d_layers)
+        )
+        embedding = step_embedding(shape, d_model, embed, dropout)
+        known = known_steps(shape, label_len)
+        self.net = StepDecoder(shape, d_model, embedding, decoder, known, encoder)
+        widths = [projector_width] * projector_layers
+        self.log_tau = Projector(shape, widths, 1)
+        self.delta = Projector(shape, widths, shape.seq_len)
+
+    def forward(self, batch: Batch) -> Tensor:
+        norm, past = InstanceNorm.fit_apply(batch.past)
+        tau = self.log_tau(batch.past, norm.deviation).float().clamp(max=80).exp()
+        delta = self.delta(batch.past, norm.mean)
+        return norm.undo(self.net(batch._replace(past=past), tau=tau, delta=delta))

@@ -1,0 +1,20 @@
+"""Forecast the whole horizon from one vector that sums up the look-back."""
+
+from torch import Tensor, nn
+
+from varicast.batch import Batch, DataShape
+from varicast.layers.linear import Linear
+from varicast.layers.norm import InstanceNorm
+
+
+class Summarising(nn.Module):
+    """`encoder` maps a normalised window [B, L, N] to [B, D]."""
+
+    def __init__(self, shape: DataShape, encoder: nn.Module, d_model: int) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.head = Linear(d_model, shape.variates * shape.pred_len)
+
+    def forward(self, batch: Batch) -> Tensor:
+        norm, past = InstanceNorm.fit_apply(batch.past)
+        return norm.undo(self.head(self.encoder(past)).unflatten(1, (past.shape[2], -1)).mT)
