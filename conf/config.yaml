@@ -22,6 +22,13 @@ loss: mse
 huber_delta: 1.0
 drop_last: true
 
+# Shares of the training data. The test split is always whole.
+sampling:
+  windows: 1.0
+  variates: 1.0
+  fold: 0
+  batch_variates: 1.0
+
 optimizer:
   lr: 1e-4
   schedule: halving
@@ -46,6 +53,7 @@ trainer:
 
 save_predictions: false
 jobs: auto
+isolate: false
 dry_run: false
 
 name: default

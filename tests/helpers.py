@@ -98,6 +98,12 @@ class OneStepOnly(Zero):
         return batch.past[:, -1:]
 
 
+class TellsItsProcess(Zero):
+    def forward(self, batch):
+        Path(f"process-{os.getpid()}").touch()
+        return super().forward(batch)
+
+
 class Faulty(Zero):
     """Scores an MSE of 0.2 + seed / 10 on flat data, unless a file `fault-SEED` says to fail."""
 

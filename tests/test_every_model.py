@@ -15,8 +15,9 @@ from varicast.training.checkpoint import Checkpoint
 from varicast.training.model import forecast_targets
 
 ATTENTIONS = ("flash", "probsparse", "lsh", "flow")
+NAMES = [name for name in COMPOSER.options("model") if name != "reconstruction"]
 MODELS = [
-    *(f"model={name}" for name in COMPOSER.options("model")),
+    *(f"model={name}" for name in NAMES),
     *(f"inverted={form} attention={kind}" for form in ("true", "false") for kind in ATTENTIONS),
     "inverted=false attention=probsparse model.head_merge=legacy model.use_norm=true",
     "inverted=false model.embed=fixed",
@@ -111,7 +112,7 @@ def test_fits_one_small_batch(overrides):
     pytest.fail(f"the loss stayed at {loss}")
 
 
-@pytest.mark.parametrize("name", COMPOSER.options("model"))
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize(
     "shape",
     [DataShape(1, 16, 1), DataShape(2, 34, 45), DataShape(5, 50, 7, ("a",), targets=(1, 3))],

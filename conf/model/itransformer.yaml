@@ -15,6 +15,7 @@ embed: timeF
 factor: 1
 head_merge: standard
 distil: true
+independent: false
 
 # An option exists only where the others have one of these values.
 needs:
@@ -23,6 +24,7 @@ needs:
   d_layers: {inverted: [false], attention: [full, flash, probsparse, flow]}
   label_len: {inverted: [false], attention: [full, flash, probsparse, flow]}
   embed: {inverted: [false]}
+  independent: {inverted: [false]}
   factor: {attention: [probsparse]}
   head_merge: {attention: [probsparse]}
   distil: {inverted: [false], attention: [probsparse]}

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-from varicast.cli import data, forecast, report, train
+from varicast.cli import analyze, data, forecast, report, train
 from varicast.errors import UserError
 
 
@@ -19,6 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands.add_parser("train", help="train and score one run, or a sweep with -m")
     forecast.add_parser(commands)
     report.add_parser(commands)
+    analyze.add_parser(commands)
     data.add_parser(commands)
     try:
         if argv[:1] == ["train"]:  # its flags are Hydra's

@@ -18,5 +18,7 @@ def _report(args: argparse.Namespace) -> int:
     from varicast.runs.folder import read_records
 
     terminal.print_sweep(read_records(args.folder))
-    terminal.say(f"Tables and report: {write_reports(args.folder)}")
+    page, studies = write_reports(args.folder)
+    terminal.print_studies(studies)
+    terminal.say(f"Tables and report: {page}")
     return 0

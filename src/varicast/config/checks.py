@@ -52,7 +52,8 @@ def check_section(kind: type[S], prefix: str, values: dict[str, Any]) -> S:
         if path[0] == "dataset":
             del path[1:2]  # pydantic inserts the kind of source here
         nested = isinstance(values.get(path[0]), dict)
-        key = ".".join(filter(None, [prefix, *path[: 1 + nested]]))
+        depth = len(path) if path[0] == "parts" else 1 + nested  # an experiment's keys lie deeper
+        key = ".".join(filter(None, [prefix, *path[:depth]]))
         if problem["type"] == "extra_forbidden":
             keys = dotted_keys(values, f"{prefix}." if prefix else "")
             raise unknown_key(key, [k for k in keys if not f"{k}.".startswith(f"{key}.")]) from None

@@ -19,6 +19,7 @@ from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, setup_globals
 from hydra.errors import HydraException, MissingConfigException
@@ -28,8 +29,9 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
 from varicast.config.checks import check_section, dotted_keys, unknown_key
+from varicast.config.experiments import Experiment, View
 from varicast.config.options import settle_options
-from varicast.config.overrides import parse_overrides, quoted
+from varicast.config.overrides import key_of, parse_overrides, quoted
 from varicast.config.paths import CONF_DIR
 from varicast.config.schema import Settings
 from varicast.errors import UserError, suggest
@@ -44,6 +46,8 @@ class Job:
     settings: Settings
     swept: tuple[str, ...] = ()
     """Those of the overrides whose keys the sweep varies."""
+    view: View | None = None
+    """The table of a study that it belongs to."""
 
 
 class Composer:
@@ -64,26 +68,57 @@ class Composer:
 
     def jobs(self, overrides: Sequence[str], *, multirun: bool = False) -> list[Job]:
         """Expand `overrides` into jobs, and check every one of them."""
-        parsed = parse_overrides(overrides, OverridesParser.create(self._loader))
+        parsed = self._parsed(overrides)
         if not multirun and (swept := [item for item in parsed if item.is_sweep_override()]):
             raise UserError(
                 f"{swept[0].input_line} gives several values. Add -m to sweep over them, "
                 "write a list as [a,b], or quote text that holds a comma: \"key='a,b'\"."
             )
-        with _as_user_errors():
-            [combinations] = BasicSweeper.split_arguments(parsed, None)
-        if not combinations:
-            raise UserError("The sweep is empty: a range or glob in it has no values.")
-        composed = [self._job(combination) for combination in combinations]
+        composed = [
+            (replace(job, view=view), complaints)
+            for grid, view in self._grids(parsed)
+            for job, complaints in self._expanded(grid)
+        ]
+        if not multirun and len(composed) > 1:
+            raise UserError(f"This command makes {len(composed)} runs. Add -m to sweep over them.")
         # An option that some of the jobs lack is left out of those. One that all lack is a mistake.
         for key, complaint in composed[0][1].items():
-            if all(key in complaints for _, complaints in composed):
+            if key in map(key_of, overrides) and all(key in others for _, others in composed):
                 raise complaint
-        keys = {item.key_or_group for item in parsed if item.is_sweep_override()}
-        return [
-            replace(job, swept=tuple(item for item in job.overrides if _key(item) in keys))
-            for job, _ in composed
-        ]
+        return [job for job, _ in composed]
+
+    def _parsed(self, overrides: Sequence[str]) -> list[Override]:
+        return parse_overrides(overrides, OverridesParser.create(self._loader))
+
+    def _grids(self, parsed: list[Override]) -> Iterator[tuple[list[Override], View | None]]:
+        """The command itself, or the grids of the experiments that it names."""
+        named = [item for item in parsed if item.key_or_group == "experiment"]
+        if not named:
+            yield parsed, None
+            return
+        others = [str(item.input_line) for item in parsed if item not in named]
+        for [choice] in _combinations(named[-1:]):
+            name = choice.partition("=")[2]
+            if name not in (known := self.options("experiment")):
+                raise UserError(f"Unknown experiment {name}. {suggest(name, known)}")
+            with _as_user_errors():
+                found = self._loader.repository.load_config(f"experiment/{name}")
+            parts = OmegaConf.to_container(found.config) if found else None
+            experiment = check_section(Experiment, "", {"name": name, "parts": parts})
+            for grid, view in experiment.grids(others):
+                yield self._parsed(grid), view
+
+    def _expanded(self, grid: list[Override]) -> Iterator[tuple[Job, dict[str, UserError]]]:
+        keys = {item.key_or_group for item in grid if item.is_sweep_override()}
+        for combination in _combinations(grid):
+            variants = [combination]
+            if "pred_len=all" in combination:
+                others = [item for item in combination if item != "pred_len=all"]
+                horizons = self._job(others)[0].settings.dataset.horizons
+                variants = [[*others, f"pred_len={steps}"] for steps in horizons]
+            for job, complaints in map(self._job, variants):
+                swept = tuple(item for item in job.overrides if key_of(item) in keys)
+                yield replace(job, swept=swept), complaints
 
     def launcher(self, job: Job) -> tuple[str, int | None]:
         """The launcher that the command names, and its number of parallel jobs if it sets one."""
@@ -128,10 +163,10 @@ class Composer:
             except HydraException as error:
                 if not (match := re.match("Could not override '(.+?)'", str(error))):
                     raise
-                others = [item for item in overrides if _key(item) != match[1]]
+                others = [item for item in overrides if key_of(item) != match[1]]
                 if len(others) == len(overrides):
                     raise
-                others = [item for item in others if not _key(item).startswith("model.")]
+                others = [item for item in others if not key_of(item).startswith("model.")]
                 known = dotted_keys(_values(self._compose(others), resolve=False))
                 raise _UnknownKey(match[1], [*known, "preset"]) from None
 
@@ -142,16 +177,18 @@ class Composer:
                 raise UserError(f"{item} needs a name. To do without a preset, use preset=none.")
             if re.match(r"(model|dataset|preset)=\[", item):
                 raise UserError(f"{item} takes one name. Sweep with -m and no brackets.")
-            if re.match(r"hydra\.(run|sweep)\.", _key(item)):
-                raise UserError(f"{_key(item)} has no effect here. Set output_dir.")
-            if re.match(r"hydra[./]sweeper", _key(item)):
-                raise UserError(f"{_key(item)} cannot be set. Give the values to sweep as key=a,b.")
+            if re.match(r"hydra\.(run|sweep)\.", key_of(item)):
+                raise UserError(f"{key_of(item)} has no effect here. Set output_dir.")
+            if re.match(r"hydra[./]sweeper", key_of(item)):
+                raise UserError(
+                    f"{key_of(item)} cannot be set. Give the values to sweep as key=a,b."
+                )
         try:
             config = self._compose(overrides)
         except _UnknownKey as unknown:
             if not unknown.key.startswith("model."):
                 raise
-            job, complaints = self._job([item for item in overrides if _key(item) != unknown.key])
+            job, complaints = self._job([item for item in overrides if key_of(item) != unknown.key])
             return job, complaints | {unknown.key: unknown}
         chosen = config.hydra.runtime.choices
         # Hydra names the optional preset whether or not its file exists.
@@ -183,11 +220,11 @@ class Composer:
             )
         idle = settle_options(values, chosen.get("model"))
         complaints = {
-            _key(item): UserError(f"{item} has no effect: {idle[_key(item)]}.")
+            key_of(item): UserError(f"{item} has no effect: {idle[key_of(item)]}.")
             for item in overrides
-            if _key(item) in idle and item != "ablation=baseline"
+            if key_of(item) in idle and item != "ablation=baseline"
         }
-        used = tuple(item for item in overrides if _key(item) not in idle)
+        used = tuple(item for item in overrides if key_of(item) not in idle)
         return Job(used, check_section(Settings, "", values)), complaints
 
 
@@ -197,8 +234,12 @@ class _UnknownKey(UserError):
         self.key = key
 
 
-def _key(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
+def _combinations(grid: list[Override]) -> list[list[str]]:
+    with _as_user_errors():
+        [combinations] = BasicSweeper.split_arguments(grid, None)
+    if not combinations:
+        raise UserError("The sweep is empty: a range or glob in it has no values.")
+    return combinations
 
 
 def _is_hydra(override: str) -> bool:

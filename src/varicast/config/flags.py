@@ -6,7 +6,7 @@ from hydra._internal.utils import _run_hydra, get_args_parser
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from varicast.config.composer import CONFIG_NAME, Composer
-from varicast.config.overrides import parse_overrides
+from varicast.config.overrides import key_of, parse_overrides
 from varicast.config.paths import CONF_DIR
 from varicast.errors import UserError
 
@@ -37,6 +37,7 @@ def answer(args: Namespace) -> None:
         parsed = parse_overrides(args.overrides, OverridesParser.create())
         args.overrides = [override.input_line for override in parsed]
     args.multirun = False
-    if args.cfg:
-        args.overrides = list(composer.jobs(args.overrides)[0].overrides)
+    study = "experiment" in map(key_of, args.overrides)
+    if args.cfg or (study and not args.shell_completion):  # of a study, the first job
+        args.overrides = list(composer.jobs(args.overrides, multirun=study)[0].overrides)
     _run_hydra(args, get_args_parser(), answer, str(CONF_DIR), CONFIG_NAME)

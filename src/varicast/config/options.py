@@ -21,6 +21,9 @@ def settle_options(values: dict[str, Any], model_name: str) -> dict[str, str]:
         values.pop(name, None)
         if name not in model:
             idle[name] = f"model {model_name} has no such option"
+    if values.get("sampling", {}).get("variates") == 1:
+        values["sampling"]["fold"] = 0
+        idle["sampling.fold"] = "it needs sampling.variates below 1"
     # `no` and `off` are text to Hydra, and the conditions below must see what the model will.
     if not isinstance(model.get("inverted", True), bool):
         raise UserError(f"inverted={model['inverted']} is not valid: it should be true or false.")

@@ -27,6 +27,10 @@ def _parse(override: str, parser: OverridesParser) -> Override:
     )
 
 
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
 def quoted(text: str) -> str:
     return QuotedString(text, Quote.single).with_quotes()
 

@@ -128,6 +128,20 @@ class OptimizerConfig(Section):
     pct_start: Annotated[float, Field(gt=0, lt=1)]
 
 
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+class SamplingConfig(Section):
+    windows: Share
+    variates: Share
+    fold: Annotated[int, Field(ge=0)]
+    batch_variates: Share
+
+    @property
+    def varies_variates(self) -> bool:
+        return min(self.variates, self.batch_variates) < 1
+
+
 class EarlyStoppingConfig(Section):
     patience: PositiveInt | None
     hold_off: Annotated[int, Field(ge=0)]
@@ -157,10 +171,12 @@ class Settings(Section):
     drop_last: bool
     loss: Literal["mse", "huber"]
     huber_delta: Annotated[float, Field(gt=0)]
+    sampling: SamplingConfig
     optimizer: OptimizerConfig
     early_stopping: EarlyStoppingConfig
     save_predictions: bool
     jobs: Literal["auto"] | Annotated[int, Field(ge=0)]
+    isolate: bool
     dry_run: bool
     name: str
     output_dir: str

@@ -1,5 +1,6 @@
 """The one LightningDataModule."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +11,7 @@ from pytorch_lightning import LightningDataModule
 
 from varicast.config.schema import Settings
 from varicast.data.roles import assign_roles
+from varicast.data.sampling import Sampling
 from varicast.data.scaler import Scaler
 from varicast.data.sources import load
 from varicast.data.splits import make_splits
@@ -29,6 +31,9 @@ class ForecastData(LightningDataModule):
         self.notes = (*loaded.notes, *notes)
         lengths = (settings.seq_len, settings.pred_len)
         self.splits = make_splits(self.end, settings.dataset, *lengths, self.series.breaks)
+        self.sampling = Sampling(settings.sampling, self.shape, settings.seed)
+        train = self.splits["train"]
+        self.splits["train"] = train._replace(origins=self.sampling.windows(train.origins))
         self.held_out = "test" if "test" in self.splits else "val"
         for name, split in self.splits.items():
             if np.isnan(
@@ -60,12 +65,28 @@ class ForecastData(LightningDataModule):
     def training_rows(self) -> torch.Tensor:
         """[rows, N], standardised, with NaN where a value is missing."""
         values = self.scaler.apply(self.series.values[: self.splits["train"].rows.stop])
-        return torch.from_numpy(values[:, : self.shape.variates])
+        return torch.from_numpy(values[:, self.sampling.seen])
 
     @cached_property
     def store(self) -> WindowStore:
         device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
         return WindowStore(self.series, self.scaler, self.shape, device)
+
+    @cached_property
+    def seen_store(self) -> WindowStore:
+        """All that training and validation read: the held-out variates are not in it."""
+        seen = self.sampling.seen
+        if len(seen) == self.shape.variates:
+            return self.store
+        columns = [*seen, *range(self.shape.variates, len(self.series.columns))]
+        series = self.series.select([self.series.columns[index] for index in columns])
+        shape = replace(self.shape, variates=len(seen))
+        return WindowStore(series, self.scaler.select(columns), shape, self.store.device)
+
+    @property
+    def seen_scaler(self) -> Scaler:
+        """Of the targets of training and validation."""
+        return self.scaler.select(list(self.shape.targets or self.sampling.seen))
 
     def train_dataloader(self) -> WindowLoader:
         origins = self.splits["train"].origins
@@ -75,21 +96,38 @@ class ForecastData(LightningDataModule):
         size -= size % ranks
         whole = size if self.settings.drop_last else ranks
 
+        def epoch() -> int:
+            return self.trainer.current_epoch if self.trainer else 0
+
         def shuffled() -> NDArray[np.int64]:
-            epoch = self.trainer.current_epoch if self.trainer else 0
-            order = np.random.default_rng([self.settings.seed, epoch]).permutation(origins)
+            order = np.random.default_rng([self.settings.seed, epoch()]).permutation(origins)
             return order[: len(order) // whole * whole]
 
-        return WindowLoader(self.store, shuffled, size, rank, ranks)
+        def variates(batches: int) -> NDArray[np.int64]:
+            return self.sampling.batch_variates(batches, epoch())
+
+        sampled = self.settings.sampling.batch_variates < 1
+        return WindowLoader(
+            self.seen_store, shuffled, size, rank, ranks, variates if sampled else None
+        )
 
     def val_dataloader(self) -> WindowLoader:
-        return self.in_order(self.splits["val"].origins, *self._share)
+        return self.in_order(self.splits["val"].origins, *self._share, store=self.seen_store)
 
     def test_dataloader(self) -> WindowLoader:
         return self.in_order(self.splits[self.held_out].origins, *self._share)
 
-    def in_order(self, origins: NDArray[np.int64], rank: int = 0, ranks: int = 1) -> WindowLoader:
-        return WindowLoader(self.store, lambda: origins, self.settings.batch_size, rank, ranks)
+    def in_order(
+        self,
+        origins: NDArray[np.int64],
+        rank: int = 0,
+        ranks: int = 1,
+        *,
+        store: WindowStore | None = None,
+    ) -> WindowLoader:
+        return WindowLoader(
+            store or self.store, lambda: origins, self.settings.batch_size, rank, ranks
+        )
 
     @property
     def _share(self) -> tuple[int, int]:

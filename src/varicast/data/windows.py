@@ -79,7 +79,10 @@ class WindowLoader:
         batch_size: int,
         rank: int,
         ranks: int,
+        variates: Callable[[int], NDArray[np.int64]] | None = None,
     ) -> None:
+        """`variates` picks, for a number of batches, the variates that each of them keeps."""
+        self._variates = variates
         self._part = slice(rank, None, ranks)
         self._store = store
         self._order = order
@@ -91,5 +94,10 @@ class WindowLoader:
 
     def __iter__(self) -> Iterator[tuple[Batch, Tensor]]:
         origins = torch.from_numpy(self._order()).to(self._store.device)
-        for start in range(0, len(origins), self._batch_size):
-            yield self._store.gather(origins[start : start + self._batch_size][self._part])
+        kept = self._variates and torch.from_numpy(self._variates(len(self))).to(origins.device)
+        for index, part in enumerate(origins.split(self._batch_size)):
+            batch, truth = self._store.gather(part[self._part])
+            if kept is not None:
+                past, truth = (x.mT.index_select(1, kept[index]).mT for x in (batch.past, truth))
+                batch = batch._replace(past=past)
+            yield batch, truth

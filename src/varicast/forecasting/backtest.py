@@ -38,7 +38,7 @@ def backtest(
     """
     stored, shape = forecaster.checkpoint, forecaster.checkpoint.shape
     if data is None:
-        series, origins, notes = _own_test_split(stored)
+        series, origins, notes = own_test_split(stored)
     else:
         series, notes = forecaster.read(data, **options)
         rows = range(series.observed_until(shape.scored))
@@ -76,7 +76,7 @@ def backtest(
     return scores.compute() | {"notes": notes}
 
 
-def _own_test_split(stored: Checkpoint) -> tuple[Series, np.ndarray, list[str]]:
+def own_test_split(stored: Checkpoint) -> tuple[Series, np.ndarray, list[str]]:
     settings = stored.settings
     loaded = load(settings.dataset, settings.data_folder)
     if loaded.checksum != stored.data_checksum:

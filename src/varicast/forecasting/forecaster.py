@@ -91,6 +91,8 @@ class Forecaster:
     """A trained model with its scaler, column names and step. It runs on the CPU."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
+        if hasattr(checkpoint.model, "truth"):
+            raise UserError(f"model={checkpoint.settings.choices.model} does not forecast.")
         self.checkpoint = checkpoint
         self._options = table_options(checkpoint.settings.dataset, {})
 

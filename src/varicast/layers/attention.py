@@ -3,6 +3,7 @@
 Axes: B windows, H heads, M queries, S keys, D model width, d the width of a head.
 """
 
+from collections.abc import Collection
 from typing import Any, ClassVar, NamedTuple
 
 import torch
@@ -104,9 +105,12 @@ class AttentionMap(NamedTuple):
 
 
 @torch.no_grad()
-def attention_maps(model: nn.Module, *inputs: object) -> dict[str, AttentionMap]:
+def attention_maps(
+    model: nn.Module, *inputs: object, only: Collection[Kernel] = ()
+) -> dict[str, AttentionMap]:
     """Run `model`, in evaluation mode, and return the map of each attention layer by name."""
     kernels = {m: name for name, m in model.named_modules() if isinstance(m, Kernel)}
+    kernels = {kernel: name for kernel, name in kernels.items() if kernel in only or not only}
     for kernel in kernels:
         if not kernel.has_map:
             raise ValueError(

@@ -60,6 +60,7 @@ class InvertedTransformer(nn.Module):
     """
 
     uses_covariates = True
+    tokens_are_variates = True
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """One Transformer: five attentions, inverted or not."""
 
+from dataclasses import replace
 from typing import Literal
 
 from pydantic import PositiveInt
@@ -15,6 +16,7 @@ from varicast.layers.kernels.flow import FlowAttention
 from varicast.layers.kernels.lsh import LshAttention
 from varicast.layers.kernels.probsparse import ProbSparseAttention
 from varicast.layers.parts import Parts
+from varicast.models.independent import Independent
 from varicast.models.inverted import Ablation, InvertedTransformer
 from varicast.models.normalised import Normalised
 from varicast.models.options import LabelLen, Rate
@@ -40,6 +42,7 @@ def transformer(
     factor: PositiveInt | None,
     head_merge: Literal["standard", "legacy"] | None,
     distil: bool | None,
+    independent: bool | None,
 ) -> nn.Module:
     """Assemble a variant. The options that it lacks are None: see `needs` in its config."""
     parts = Parts(d_model, n_heads, d_ff, dropout, activation, legacy_merge=head_merge == "legacy")
@@ -56,6 +59,8 @@ def transformer(
         net: nn.Module = InvertedTransformer(shape, parts, kernel, e_layers, ablation or "baseline")
         return Normalised(net) if use_norm else net
 
+    if independent:
+        shape = replace(shape, variates=1, targets=None)
     encoder = Stack()
     for layer in range(e_layers):
         if layer and distil:
@@ -71,4 +76,5 @@ def transformer(
         )
         known = known_steps(shape, "auto" if label_len is None else label_len)
         net = StepDecoder(shape, d_model, embedding, decoder, known, encoder)
+    net = Independent(net) if independent else net
     return Normalised(net) if use_norm else net

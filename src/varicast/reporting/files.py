@@ -8,18 +8,27 @@ from typing import Any
 
 from filelock import FileLock
 
+from varicast.config.experiments import View
 from varicast.errors import UserError
 from varicast.reporting.grouping import flattened
 from varicast.reporting.markup import latex, markdown
 from varicast.reporting.page import page
+from varicast.reporting.pictures import save_figure
 from varicast.reporting.published import published, variant
 from varicast.reporting.results import Results
+from varicast.reporting.studies import Study, enrol, read_studies
+from varicast.reporting.study_figures import study_figure
 from varicast.runs.files import spreadsheet_text, write_text
 from varicast.runs.folder import Record, read_records
 
 
-def write_reports(folder: Path) -> Path:
-    """Rebuild the reports from every run in `folder` and below. Returns the HTML page."""
+def write_reports(
+    folder: Path, members: Sequence[tuple[View, str]] = ()
+) -> tuple[Path, list[Study]]:
+    """Rebuild the reports from every run in `folder` and below, and return the HTML page.
+
+    `members` are the ids of runs that join the folder's studies, which are returned too.
+    """
     try:
         # Read within the lock, or the slower of two sweeps would write the older table.
         with FileLock(folder / ".locks" / "report"):
@@ -28,12 +37,20 @@ def write_reports(folder: Path) -> Path:
             tables = results.tables()
             write_text(folder / "results.md", markdown(tables))
             write_text(folder / "results.tex", latex(tables[0]))
-            write_text(folder / "report.html", page(folder.resolve().name, results, tables))
+            enrol(folder, members)
+            studies = read_studies(folder, records)
+            for study in studies:
+                write_text(study.file("md"), markdown([study.table]))
+                write_text(study.file("tex"), latex(study.table))
+                write_text(study.file("csv"), _csv_text(study.rows()))
+                save_figure(study_figure(study), study.file("png"))
+            title = folder.resolve().name
+            write_text(folder / "report.html", page(title, results, tables, studies))
             # Last, since a spreadsheet on Windows may hold it open.
             write_text(folder / "results.csv", _csv(records, results.superseded))
     except OSError as error:
         raise UserError(f"Cannot write the reports in {folder}: {error.strerror}.") from None
-    return folder / "report.html"
+    return folder / "report.html", studies
 
 
 def _csv(records: Sequence[Record], superseded: Sequence[Record]) -> str:
@@ -45,17 +62,18 @@ def _csv(records: Sequence[Record], superseded: Sequence[Record]) -> str:
         flat = flattened({**record, **extra, "published": paper._asdict() if paper else {}})
         # Scores read `test_mse`; the config keeps the dots of its keys.
         rows.append(
-            {
-                k if k.startswith("config.") else k.replace(".", "_"): _inert(v)
-                for k, v in flat.items()
-            }
+            {k if k.startswith("config.") else k.replace(".", "_"): v for k, v in flat.items()}
         )
+    return _csv_text(rows)
+
+
+def _csv_text(rows: Sequence[dict[str, Any]]) -> str:
     names = sorted(
         {name: None for row in rows for name in row}, key=lambda name: name.startswith("config.")
     )
     writer = csv.DictWriter(text := io.StringIO(), names)
     writer.writeheader()
-    writer.writerows(rows)
+    writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
     return text.getvalue()
 
 

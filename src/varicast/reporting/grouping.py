@@ -115,7 +115,7 @@ def task_keys(all_trials: list[Trial]) -> list[str]:
     keys: dict[str, None] = {}
     for group in grouped(all_trials, lambda trial: trial.dataset).values():
         for key in varying(trial.options for trial in group):
-            if key == "features" or key.startswith("dataset."):
+            if key == "features" or key.startswith(("dataset.", "sampling.")):
                 keys[key] = None
     # Models that each have their own look-back still share a row, as in the papers.
     rest = ["pred_len", *keys]

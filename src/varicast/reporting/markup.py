@@ -36,7 +36,12 @@ def markdown(tables: Sequence[Table]) -> str:
                 for row in section
             ),
         ]
-        lines += [f"## {table.title}", "", *(f"| {' | '.join(row)} |" for row in rows), ""]
+        lines += [
+            f"## {_markdown_text(table.title)}",
+            "",
+            *(f"| {' | '.join(row)} |" for row in rows),
+            "",
+        ]
         lines += [f"{_markdown_text(note)}\n" for note in table.notes]
     return "\n".join(lines)
 
@@ -109,4 +114,4 @@ def html_table(table: Table) -> str:
     notes = "".join(f"<p>{html.escape(note)}</p>" for note in table.notes)
     head = f"<thead><tr>{groups}</tr>{titles}</thead>"
     grid = f"<table>{head}{''.join(bodies)}</table>"
-    return f"<h2>{table.title}</h2><div class=scroll>{grid}</div>{notes}"
+    return f"<h2>{html.escape(table.title)}</h2><div class=scroll>{grid}</div>{notes}"

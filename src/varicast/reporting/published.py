@@ -45,8 +45,10 @@ def _figures() -> dict[tuple[str, ...], Published]:
 
 
 def published(record: Record, horizon: str | None = None) -> Published | None:
-    """The paper's score, if the run has its file, split, variates and lengths."""
+    """The paper's score, if the run has its file, split, variates and lengths, all in full."""
     if not record["data"]["as_published"] or record["features"] != "M":
+        return None
+    if any(0 < share < 1 for share in record["config"]["sampling"].values()):
         return None
     lengths = (str(record["seq_len"]), horizon or str(record["pred_len"]))
     return _figures().get((variant(record), record["dataset"], *lengths))

@@ -84,14 +84,14 @@ Task = tuple[str, ...]
 """A dataset's name, and its values of the other swept keys that make rows."""
 
 
-def _natural(words: Iterable[str]) -> list[Any]:
+def natural(words: Iterable[str]) -> list[Any]:
     return [
         int(part) if index % 2 else part
         for index, part in enumerate(re.split(r"(\d+)", "\0".join(words)))
     ]
 
 
-def _shown(value: object) -> str:
+def shown(value: object) -> str:
     return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -104,7 +104,7 @@ class Results:
             place: sorted(group, key=lambda trial: trial.rank)
             for place, group in sorted(
                 grouped(self.trials, self._place).items(),
-                key=lambda item: (_natural(item[0][0]), *item[0][1:]),
+                key=lambda item: (natural(item[0][0]), *item[0][1:]),
             )
         }
         """By task, horizon and variant: the trials, from the best on validation to the worst."""
@@ -113,7 +113,7 @@ class Results:
             self.winners.setdefault(task, {}).setdefault(horizon, {})[variant] = best
 
     def _place(self, trial: Trial) -> tuple[Task, int, str]:
-        task = (trial.dataset, *(_shown(trial.options.get(key)) for key in self.keys))
+        task = (trial.dataset, *(shown(trial.options.get(key)) for key in self.keys))
         return task, trial.options["pred_len"], trial.variant
 
     def task_name(self, task: Task) -> str:
@@ -210,7 +210,7 @@ class Results:
                         [
                             *map(Cell, (self.task_name(task), str(horizon), variant)),
                             Cell(
-                                " ".join(f"{key}={_shown(trial.options.get(key))}" for key in keys)
+                                " ".join(f"{key}={shown(trial.options.get(key))}" for key in keys)
                             ),
                             Cell(
                                 f"{trial.validation:.4f}" if trial.scores("val", "mse") else "",

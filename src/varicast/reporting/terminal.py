@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from varicast.reporting.results import Cell, Results, Table
+from varicast.reporting.studies import Study
 from varicast.runs.folder import Record
 
 
@@ -82,12 +83,21 @@ def print_summary(record: Record) -> None:
         say(note)
     if record["params"]:
         place = record["environment"]
-        best = f" (best: {record['best_epoch']})" if record["best_epoch"] else ""
+        best = f" (best: {record['best_epoch']})" if record["best_epoch"] is not None else ""
         say(
             f"{record['params']:,} parameters, {record['epochs']} epochs{best}, "
             f"{record['seconds']:.1f} s on {place['device']} at precision {place['precision']}"
         )
     say(f"Run folder: {record['folder']}")
+
+
+def print_studies(studies: Sequence[Study]) -> None:
+    for study in studies:
+        say(f"\n{study.table.title}")
+        console().print(_drawn(study.table))
+        for note in study.table.notes:
+            say(note)
+        say(f"Figure: {study.file('png')}")
 
 
 def print_sweep(records: Sequence[Record], unfinished: int = 0) -> None:

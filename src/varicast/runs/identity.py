@@ -12,7 +12,7 @@ from varicast.config.schema import Settings
 # Where things lie and what is shown cannot change a score. A file counts by its checksum.
 _INERT: dict[str, Any] = {
     **dict.fromkeys(
-        ("name", "output_dir", "data_dir", "save_predictions", "jobs", "dry_run"), True
+        ("name", "output_dir", "data_dir", "save_predictions", "jobs", "isolate", "dry_run"), True
     ),
     "choices": {"preset", "dataset_unchanged"},
     "dataset": {"path", "url", "checksum", "archive_checksum", "horizons"},

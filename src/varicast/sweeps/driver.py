@@ -56,7 +56,12 @@ def drive(
             if show:
                 terminal.print_sweep(monitor.records, unfinished=len(monitor.unreported()))
             for folder in folders:
-                say(f"Tables and report: {write_reports(folder)}")
+                own = [p for p in plans if p.job.settings.output_folder == folder]
+                members = [(view, p.identity.id) for p in own for view in p.views]
+                page, studies = write_reports(folder, members)
+                shown = {view.name for view, _ in members} if show else ()
+                terminal.print_studies([study for study in studies if study.view.name in shown])
+                say(f"Tables and report: {page}")
     if show and not multirun and monitor.records[0]["status"] == "ok":
         terminal.print_summary(monitor.records[0])
     return monitor.records if is_leader() else []

@@ -18,7 +18,7 @@ from varicast.runs.identity import Identity
 from varicast.sweeps.planned import Planned
 from varicast.training import run
 from varicast.training.build import build_trainer, quiet_frameworks, trainer_options
-from varicast.training.model import build_model, model_factory
+from varicast.training.model import build_model, model_factory, require_any_variates
 
 
 @quiet_frameworks()
@@ -34,6 +34,8 @@ def plan(jobs: Sequence[Job], *, here: bool = True) -> list[Planned]:
         place = (job.settings.output_folder, planned.identity.id)
         if place not in distinct:
             distinct[place] = _examine(planned)
+        if job.view:
+            distinct[place] = replace(distinct[place], views=(*distinct[place].views, job.view))
     plans = list(distinct.values())
     if all(planned.problem for planned in plans):
         raise UserError(plans[0].problem)
@@ -65,6 +67,8 @@ def _examine(planned: Planned) -> Planned:
         data = ForecastData(settings)
         # Any other error, if it is not the `meta` device's doing, is the run's to report.
         with suppress(RuntimeError, TypeError, LookupError, AssertionError), torch.device("meta"):
+            if settings.sampling.varies_variates:
+                require_any_variates(settings.model, data.shape)
             weights = sum(
                 weight.numel() for weight in build_model(settings.model, data.shape).parameters()
             )

@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 
 from varicast.config.composer import Job
+from varicast.config.experiments import View
 from varicast.errors import describe
 from varicast.runs.folder import Record, RunFolder
 from varicast.runs.identity import Identity, run_label
@@ -23,6 +24,8 @@ class Planned:
     """Why the job cannot run, where its settings do not fit one another or the data."""
     memory: int = 0
     """A generous guess, in bytes."""
+    views: tuple[View, ...] = ()
+    """The tables of studies that it belongs to."""
 
     @property
     def label(self) -> str:

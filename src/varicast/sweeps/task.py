@@ -58,7 +58,8 @@ class Task:
         try:
             _workers[0].send(execute, planned.job)
             record = _workers[0].receive()
-            if record and "CUDA" in record.get("error", ""):  # its context may be unusable now
+            # After an error of CUDA, its context may be unusable.
+            if planned.job.settings.isolate or (record and "CUDA" in record.get("error", "")):
                 stop_worker()
             return record
         except Exception as error:  # submitit raises here when Slurm's time limit nears

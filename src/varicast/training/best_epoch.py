@@ -17,7 +17,7 @@ class BestEpoch(Callback):
     def __init__(self, config: EarlyStoppingConfig) -> None:
         self._config = config
         self.epoch: int | None = None
-        """Counted from 1."""
+        """Counted from 1; 0 is the start."""
         self.scores: dict[str, Any] | None = None
         self.notes: list[str] = []
         self._weights: dict[str, Tensor] = {}
@@ -30,16 +30,18 @@ class BestEpoch(Callback):
         vars(self).update(state_dict)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.state.fn != TrainerFn.FITTING or trainer.sanity_checking:
+        # A check of the whole split before training makes the start a candidate, as epoch 0.
+        partial_check = trainer.sanity_checking and trainer.num_sanity_val_steps != math.inf
+        if trainer.state.fn != TrainerFn.FITTING or partial_check:
             return
         module = cast(ForecastModule, pl_module)
-        scores, epoch = module.scores["val"], trainer.current_epoch + 1
+        scores, epoch = module.scores["val"], trainer.current_epoch + (not trainer.sanity_checking)
         if not math.isfinite(scores["loss"]):
             self.notes.append(
                 f"Training stopped: epoch {epoch} ended with a loss of {scores['loss']}."
             )
             trainer.should_stop = True
-        elif epoch <= self._config.hold_off:
+        elif self._config.hold_off and epoch <= self._config.hold_off:
             return
         elif self.scores is None or scores["loss"] <= self.scores["loss"]:
             self.epoch, self.scores, self._waited = epoch, scores, 0

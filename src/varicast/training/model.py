@@ -1,6 +1,7 @@
 """Make a model from its options and call it. Nothing here needs Lightning."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,28 @@ def build_model(options: dict[str, Any], shape: DataShape) -> nn.Module:
             "Transformer or TiDE."
         )
     return model
+
+
+def require_any_variates(options: dict[str, Any], shape: DataShape) -> None:
+    """Refuse a model whose weights belong to particular variates."""
+
+    def sizes(variates: int) -> list[torch.Size]:
+        model = build_model(options, replace(shape, variates=variates))
+        return [weight.shape for weight in model.state_dict().values()]
+
+    if sizes(2) != sizes(3):
+        raise UserError(
+            "This model's weights are tied to its variates, so it cannot train on a share of them. "
+            "Drop sampling.variates and sampling.batch_variates, or use an inverted Transformer."
+        )
+
+
+def truth_for(model: nn.Module, shape: DataShape, batch: Batch, future: Tensor) -> Tensor:
+    """What `model` is scored against: the future, unless it has a `truth` of its own."""
+    if not hasattr(model, "truth"):
+        return future
+    truth = model.truth(batch)  # type: ignore[operator]
+    return truth if shape.targets is None else truth[..., list(shape.targets)]
 
 
 def forecast_targets(model: nn.Module, shape: DataShape, batch: Batch) -> Tensor:

@@ -15,7 +15,7 @@ from varicast.config.schema import Settings
 from varicast.data.module import ForecastData
 from varicast.training.intervals import Intervals, calibration_origins, spread
 from varicast.training.metrics import ForecastErrors, HeldOutScores, summing_device
-from varicast.training.model import forecast_targets, predict
+from varicast.training.model import forecast_targets, predict, truth_for
 from varicast.training.schedules import make_scheduler
 
 Sample = tuple[Batch, Tensor]
@@ -38,7 +38,9 @@ class ForecastModule(LightningModule):
     def setup(self, stage: str) -> None:
         data, device = self._data, summing_device(self._data.store.device)
         # In a list, so that Lightning does not move the fp64 sums to a device without fp64.
-        errors = ForecastErrors(data.target_scaler, relative=False, masked=data.store.has_missing)
+        errors = ForecastErrors(
+            data.seen_scaler, relative=False, masked=data.seen_store.has_missing
+        )
         self._val_errors = [errors.to(device)]
         if self._prepared:
             return
@@ -46,7 +48,11 @@ class ForecastModule(LightningModule):
         if estimate := getattr(self.model, "estimate", None):
             estimate(data.training_rows())
         if prepare := getattr(self.model, "prepare", None):
-            prepare(batch for batch, _ in data.in_order(data.splits["train"].origins))
+            batches = data.in_order(data.splits["train"].origins, store=data.seen_store)
+            prepare(batch for batch, _ in batches)
+
+    def task(self, sample: Sample) -> Sample:
+        return sample[0], truth_for(self.model, self._data.shape, *sample)
 
     def predict(self, batch: Batch) -> Tensor:
         return predict(self.model, self._data.shape, batch, self.settings.seed)
@@ -55,7 +61,7 @@ class ForecastModule(LightningModule):
         """The mean over the values whose truth is known, and their number."""
         forecast, truth, count = forecast.mT, truth.mT, truth.numel()
         known: Tensor | int = count
-        if self._data.store.has_missing:
+        if self._data.seen_store.has_missing:
             missing = truth.isnan()
             forecast, truth = forecast.masked_fill(missing, 0), truth.masked_fill(missing, 0)
             known = count - missing.sum()
@@ -66,11 +72,11 @@ class ForecastModule(LightningModule):
         return loss if isinstance(known, int) else loss * count / known.clamp(min=1), known
 
     def training_step(self, sample: Sample) -> Tensor:
-        batch, truth = sample
+        batch, truth = self.task(sample)
         return self._loss(forecast_targets(self.model, self._data.shape, batch), truth)[0]
 
     def validation_step(self, sample: Sample) -> None:
-        batch, truth = sample
+        batch, truth = self.task(sample)
         if len(truth):  # one process's part of a batch may be empty
             forecast = self.predict(batch)
             self._val_errors[0].update(forecast, truth)
@@ -81,13 +87,13 @@ class ForecastModule(LightningModule):
         sample = data.in_order(calibration_origins(data.splits["val"].origins, data.shape))
         ratios = (
             (truth - self.predict(batch)).abs_() / spread(batch, data.shape)
-            for batch, truth in sample
+            for batch, truth in map(self.task, sample)
         )
         self.intervals = Intervals.fit(ratios)
         self._held_out = HeldOutScores(data.scaler, data.shape, self.intervals, data.store)
 
     def test_step(self, sample: Sample) -> None:
-        batch, truth = sample
+        batch, truth = self.task(sample)
         if len(truth):
             self._held_out.update(batch, self.predict(batch), truth)
 

@@ -26,6 +26,7 @@ from varicast.training import board
 from varicast.training.best_epoch import BestEpoch
 from varicast.training.build import build_trainer, quiet_frameworks
 from varicast.training.checkpoint import Checkpoint, tail_of
+from varicast.training.clock import StepClock
 from varicast.training.hardware import keep_freed_memory
 from varicast.training.model import build_model
 from varicast.training.module import ForecastModule
@@ -60,20 +61,23 @@ def run(settings: Settings, identity: Identity, folder: RunFolder, *, bar: bool)
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         stack.callback(folder.clear_progress)
         progress = Progress(writer, settings.trainer, None if bar else folder.progress)
-        trainer = build_trainer(settings, [best, progress, last])
+        clock = StepClock()
+        trainer = build_trainer(settings, [best, progress, clock, last])
         _train_and_test(trainer, module, data, last)
 
         start = data.end - settings.seq_len
         tail = tail_of(data.series, start, data.end + settings.pred_len)
         trained = (settings, data.shape, module.model, data.scaler, module.intervals)
         Checkpoint(*trained, tail, start, data.checksum).save(folder.checkpoint)
-        board.add_figure(writer, _figure(module, data), folder.plot, trainer.global_step)
+        if not hasattr(module.model, "truth"):
+            board.add_figure(writer, _figure(module, data), folder.plot, trainer.global_step)
         facts = {
             "params": module.params,
             "epochs": trainer.current_epoch,
             "best_epoch": best.epoch,
             "train_steps": trainer.global_step,
             "seconds": round(time.perf_counter() - started + progress.earlier_seconds, 3),
+            "step_ms": clock.milliseconds(),
             "peak_memory_mb": progress.memory.megabytes,
             **{split: module.scores.get(split) for split in ("val", "test", "naive")},
             "notes": best.notes,

@@ -1,0 +1,1 @@
+"""What a finished run has learned, and where it errs: `varicast analyze`."""

@@ -1,0 +1,79 @@
+"""Attention between variates, beside their correlation in the look-back and in the future."""
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from varicast.analysis.heatmaps import heatmap
+from varicast.analysis.measures import correlations, likeness
+from varicast.analysis.subject import Finding, NotApplicable, Subject
+from varicast.batch import Batch
+from varicast.layers.attention import Kernel, SelfAttention, attention_maps
+from varicast.reporting.pictures import panels
+
+_MOST_WINDOWS, _FEWEST_WINDOWS, _MOST_PAIRS = 256, 32, 20_000_000
+
+
+def _kernels(subject: Subject) -> list[Kernel]:
+    """Those of the first and of the last block."""
+    net = next((m for m in subject.model.modules() if hasattr(m, "tokens_are_variates")), None)
+    mixers = [getattr(block.mix, "branch", None) for block in getattr(net, "blocks", ())]
+    kernels = [mixer.kernel for mixer in mixers if isinstance(mixer, SelfAttention)]
+    if not kernels:
+        raise NotApplicable("the model has no attention between variates")
+    if not kernels[0].has_map:
+        raise NotApplicable("only attention=full and probsparse form a map")
+    if subject.shape.variates < 3:
+        raise NotApplicable("it takes three variates or more")
+    return [kernels[0], kernels[-1]]
+
+
+def _matrices(subject: Subject, kernels: list[Kernel], batch: Batch) -> dict[str, Tensor]:
+    """Each is [B, N, N]."""
+    count, steps = subject.shape.variates, torch.arange(subject.shape.pred_len)
+    maps = list(attention_maps(subject.model, batch, only=kernels).values())
+    # From the series, since a batch's truth holds the targets alone.
+    rows = subject.series.values[(batch.position[:, None] + steps).numpy(), :count]
+    future = subject.stored.scaler.select(list(range(count))).apply(rows)
+    return {
+        "first": maps[0].scores.mean(1)[:, :count, :count],
+        "last": maps[-1].scores.mean(1)[:, :count, :count],
+        "past": correlations(batch.past.mT),
+        "future": correlations(torch.from_numpy(future).mT),
+    }
+
+
+def attention(subject: Subject) -> Finding:
+    kernels, pairs = _kernels(subject), subject.shape.variates**2
+    origins = subject.evenly(max(_FEWEST_WINDOWS, min(_MOST_WINDOWS, _MOST_PAIRS // pairs)))
+    alike = {(layer, span): 0.0 for layer in ("first", "last") for span in ("past", "future")}
+    for batch, _ in subject.batches("attention", origins, max(1, min(32, 500_000 // pairs))):
+        found = _matrices(subject, kernels, batch)
+        for layer, span in alike:
+            alike[layer, span] += float(likeness(found[layer], found[span]).sum()) / len(origins)
+
+    origin = int(origins[len(origins) // 2])
+    example = _matrices(subject, kernels, subject.store.gather(torch.tensor([origin]))[0])
+    figure, grid = panels(2, 2, (5, 4.6))
+    for (left, right), layer, span in zip(grid, ("first", "last"), ("past", "future"), strict=True):
+        window = "look-back" if span == "past" else "future"
+        heatmap(left, example[span][0].numpy(), subject.variates, f"Correlation in the {window}")
+        scores = example[layer][0]
+        scaled = 2 * (scores - scores.min()) / (scores.max() - scores.min()).clamp(min=1e-12) - 1
+        title = (
+            f"Scores of the {layer} block (rows attend to columns)\nlikeness to the look-back "
+            f"{alike[layer, 'past']:.2f}, to the future {alike[layer, 'future']:.2f}"
+        )
+        image = heatmap(right, scaled.numpy(), subject.variates, title)
+    figure.colorbar(image, ax=figure.axes, shrink=0.5, label="correlation, or score rescaled")
+    figure.suptitle(
+        f"The window at {subject.when(origin)}; likeness is the mean over {len(origins)} windows"
+    )
+    tables = {
+        f"attention_{name}": pd.DataFrame(matrix[0].numpy(), subject.variates, subject.variates)
+        .rename_axis("variate")
+        .reset_index(allow_duplicates=True)
+        for name, matrix in example.items()
+    }
+    numbers = {f"{layer}_{span}": value for (layer, span), value in alike.items()}
+    return Finding(figure, numbers | {"windows": len(origins)}, tables)

@@ -1,0 +1,216 @@
+"""A study's runs, summed up as its view asks."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import Any, NamedTuple
+
+from varicast.config.experiments import Measure, View
+from varicast.reporting.grouping import Trial, grouped, task_keys, trials
+from varicast.reporting.results import Cell, Table, natural, shown
+from varicast.runs.files import write_text
+from varicast.runs.folder import Record
+
+
+class Scale(NamedTuple):
+    title: str
+    axis: str
+    pattern: str
+    read: Callable[[Record], float | None]
+
+
+def _error(metric: str) -> Scale:
+    name = metric.upper()
+    return Scale(name, f"{name}, standardised", ".3f", lambda r: (r["test"] or r["val"])[metric])
+
+
+SCALES: dict[Measure, Scale] = {
+    "mse": _error("mse"),
+    "mae": _error("mae"),
+    "train_ms": Scale("train ms", "ms per training step", ",.1f", lambda r: r["step_ms"]["train"]),
+    "test_ms": Scale("test ms", "ms per test batch", ",.1f", lambda r: r["step_ms"]["test"]),
+    "memory_mb": Scale("MB", "peak memory (MB)", ",.0f", lambda r: r["peak_memory_mb"]),
+    "params": Scale("parameters", "parameters", ",.0f", lambda r: r["params"]),
+}
+_AVERAGED = ("pred_len", "sampling.fold")
+
+
+class Estimate(NamedTuple):
+    mean: float
+    deviation: float | None
+    """Over seeds."""
+
+    @classmethod
+    def of(cls, parts: Sequence[Trial], scale: Scale) -> "Estimate | None":
+        """The mean over one trial for each horizon and fold."""
+        found = [
+            {run["seed"]: x for run in trial.finished if (x := scale.read(run)) is not None}
+            for trial in parts
+        ]
+        if not all(found):
+            return None
+        seeds = found[0] if all(part.keys() == found[0].keys() for part in found) else ()
+        by_seed = [fmean(part[seed] for part in found) for seed in seeds]
+        mean = fmean(fmean(part.values()) for part in found)
+        return cls(mean, stdev(by_seed) if len(by_seed) > 1 else None)
+
+
+Place = tuple[str, str, str]
+"""A dataset with any other swept key that changes the task, a row and a column."""
+
+
+class Study:
+    def __init__(self, folder: Path, view: View, records: Sequence[Record]) -> None:
+        self.folder, self.view = folder, view
+        self._trials, _ = trials(records)
+        axes = (view.rows, view.columns, *_AVERAGED)
+        self._keys = [key for key in task_keys(self._trials) if key not in axes]
+        self.cells: dict[Place, list[Trial]] = {}
+        """For each horizon and fold, the trial that is best on validation."""
+        for place, group in grouped(self._trials, self._place).items():
+            parts = grouped(group, lambda trial: tuple(map(trial.options.get, _AVERAGED)))
+            self.cells[place] = [min(rivals, key=lambda t: t.rank) for rivals in parts.values()]
+        self.tasks, self.row_names, self.column_names = (
+            self._ordered({place[axis] for place in self.cells}) for axis in range(3)
+        )
+
+    def _place(self, trial: Trial) -> Place:
+        def value(key: str | None) -> str:
+            if key in ("variant", "model", "attention", "inverted", "ablation"):
+                return trial.variant if key == "variant" else shown(trial.runs[0][key])
+            return shown(trial.options.get(key or ""))
+
+        options = [f"{key}={value(key)}" for key in self._keys if value(key)]
+        return " ".join([trial.dataset, *options]), value(self.view.rows), value(self.view.columns)
+
+    def _ordered(self, names: set[str]) -> list[str]:
+        """As the view's labels stand, or else by number or name."""
+        labelled = [name for name in self.view.labels if name in names]
+        try:
+            return labelled + sorted(names.difference(labelled), key=float)
+        except ValueError:
+            return labelled + sorted(names.difference(labelled), key=lambda name: natural([name]))
+
+    def label(self, name: str | None) -> str:
+        return self.view.labels.get(name or "", name or "")
+
+    def file(self, suffix: str) -> Path:
+        return self.folder / f"{self.view.name}.{suffix}"
+
+    def horizons(self, task: str, row: str) -> list[int]:
+        """Those that a cell of this row must cover, so that its mean can be compared."""
+        by_row = self.view.rows == "pred_len"
+        cells = (c for (t, r, _), c in self.cells.items() if t == task and (r == row or not by_row))
+        return sorted({trial.options["pred_len"] for cell in cells for trial in cell})
+
+    def estimate(self, place: Place, measure: Measure) -> Estimate | None:
+        parts = self.cells.get(place, [])
+        if not parts or {t.options["pred_len"] for t in parts} != set(self.horizons(*place[:2])):
+            return None
+        return Estimate.of(parts, SCALES[measure])
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The numbers in long form."""
+        keys = ("dataset", self.view.rows, self.view.columns)
+        return [
+            {key: name for key, name in zip(keys, place, strict=True) if key}
+            | {"measure": measure, **found._asdict()}
+            for place in self.cells
+            for measure in self.view.values
+            if (found := self.estimate(place, measure))
+        ]
+
+    def _compared(self, column: str) -> str | None:
+        base = self.view.gain_over or self.view.increase_over
+        return base if base in self.column_names and base != column else None
+
+    def _cells(self, task: str, row: str, column: str) -> Iterator[Cell]:
+        view, place = self.view, (task, row, column)
+        for measure in view.values:
+            if (own := self.estimate(place, measure)) is None:
+                ran = self.cells.get(place)
+                whole = ran and self.estimate(place, "mse")
+                yield Cell("incomplete" if ran and not whole else "")
+                continue
+            rivals = [(task, row, other) for other in self.column_names]
+            rivals = rivals if view.columns else [(task, other, "") for other in self.row_names]
+            means = [found.mean for other in rivals if (found := self.estimate(other, measure))]
+            numbers = (f"{x:{SCALES[measure].pattern}}" for x in own if x is not None)
+            yield Cell(" ± ".join(numbers), len(means) > 1 and own.mean == min(means))
+        for measure in view.values if (base := self._compared(column)) else ():
+            own, other = (self.estimate((task, row, c or ""), measure) for c in (column, base))
+            if not (own and other and other.mean):
+                yield Cell("")
+            elif view.gain_over:
+                yield Cell(f"{1 - own.mean / other.mean:.1%}")
+            else:
+                yield Cell(f"{own.mean - other.mean:+.3f} ({own.mean / other.mean - 1:+.1%})")
+
+    @cached_property
+    def table(self) -> Table:
+        titles = [SCALES[measure].title for measure in self.view.values]
+        changes = [f"{title} {'gain' if self.view.gain_over else 'increase'}" for title in titles]
+        header = [("", "dataset"), ("", self.label(self.view.rows))]
+        for column in self.column_names:
+            own = titles + changes * bool(self._compared(column))
+            header += [(self.label(column), title) for title in own]
+        sections = [
+            [
+                [Cell(task), Cell(self.label(row))]
+                + [cell for column in self.column_names for cell in self._cells(task, row, column)]
+                for row in self.row_names
+                if any((task, row, column) in self.cells for column in self.column_names)
+            ]
+            for task in self.tasks
+        ]
+        return Table(self.view.title, header, 2, sections, self._notes())
+
+    def _notes(self) -> list[str]:
+        notes = []
+        if self.view.rows != "pred_len":
+            by_horizons = grouped(self.tasks, lambda task: tuple(self.horizons(task, "")))
+            for horizons, tasks in by_horizons.items():
+                start = "Mean over horizons" if len(horizons) > 1 else "Horizon"
+                notes.append(f"{start} {', '.join(map(str, horizons))}: {', '.join(tasks)}.")
+        if len(folds := sorted({trial.options["sampling.fold"] for trial in self._trials})) > 1:
+            notes.append(f"A share of the variates: mean over folds {', '.join(map(str, folds))}.")
+        if any(len(trial.finished) > 1 for trial in self._trials):
+            notes.append("± is the sample deviation over seeds.")
+        if sum(map(len, self.cells.values())) < len(self._trials):
+            notes.append("Of several settings, each cell has the one that is best on validation.")
+        if any(not run["test"] for trial in self._trials for run in trial.finished):
+            notes.append("Validation scores where there is no test split.")
+        return notes
+
+
+def _roll(folder: Path) -> Path:
+    return folder / "studies.json"
+
+
+def _stored(folder: Path) -> dict[str, Any]:
+    try:
+        return json.loads(_roll(folder).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def enrol(folder: Path, members: Sequence[tuple[View, str]]) -> None:
+    """Record which runs belong to which study. Narrowed commands add up."""
+    stored = _stored(folder)
+    for pairs in grouped(members, lambda pair: pair[0].name).values():
+        view, ids = pairs[0][0], {run for _, run in pairs}
+        ids.update(stored.get(view.name, {}).get("runs", ()))
+        stored[view.name] = {"view": view.model_dump(), "runs": sorted(ids)}
+    if members:
+        write_text(_roll(folder), json.dumps(stored, indent=1))
+
+
+def read_studies(folder: Path, records: Sequence[Record]) -> list[Study]:
+    studies = []
+    for stored in _stored(folder).values():
+        ids = set(stored["runs"])
+        if own := [record for record in records if record["id"] in ids]:
+            studies.append(Study(folder, View.model_validate(stored["view"]), own))
+    return studies
