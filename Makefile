@@ -18,6 +18,8 @@ lint: setup
 bench: setup
 	$(PIP) --editable ".[bench]"
 	$(BIN)/python -m benchmarks.throughput
+	$(BIN)/python -m benchmarks.whole_runs
+	$(BIN)/python -m benchmarks.models
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.sweeps
 	$(BIN)/python -m benchmarks.own_data

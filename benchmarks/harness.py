@@ -1,55 +1,86 @@
-"""What the benchmarks share: fresh processes, a step clock and tables."""
+"""What the benchmarks share: fresh processes, a step clock, the peers and tables."""
 
+import contextlib
 import logging
 import multiprocessing
 import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from itertools import pairwise
+from itertools import islice, pairwise
+from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import torch
 from pytorch_lightning import Callback
 
 import varicast
+from benchmarks.plain import PlainLoop
+
+ON_GPU = torch.cuda.is_available()
+GENERATED = ("dataset=synthetic", "dataset.calendar=null")
 
 
 def in_fresh_process(function, *args):
     """Call `function` alone, so that one contender's allocator and caches cannot help another."""
-    context = multiprocessing.get_context("spawn" if os.name == "nt" else "forkserver")
+    # A forked process cannot use CUDA once its parent has looked for it.
+    context = multiprocessing.get_context("spawn" if os.name == "nt" or ON_GPU else "forkserver")
     context.set_forkserver_preload(["varicast.sweeps.execute", "neuralforecast"])
     with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(function, *args).result()
 
 
+def interleaved(contenders, rounds):
+    """Each contender is a function with its arguments. In turns, a busy spell hits all alike."""
+    results = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, call in contenders.items():
+            results[name].append(in_fresh_process(*call))
+    return results
+
+
+def command_seconds(*commands):
+    """Time Python commands, one after another, in an empty folder."""
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.perf_counter()
+        for command in commands:
+            argv = [sys.executable, *command]
+            subprocess.run(argv, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
+        return time.perf_counter() - started
+
+
+def step_milliseconds(starts):
+    """The median, without the first third of the steps."""
+    return 1e3 * statistics.median(b - a for a, b in pairwise(starts[len(starts) // 3 :]))
+
+
 class StepClock(Callback):
     """Times whole training steps, from one start to the next: data, framework and update."""
 
-    WARM_UP = 3
     starts: list[float]
 
     def on_train_start(self, *_):
         StepClock.starts = []
 
     def on_train_batch_start(self, *_):
-        if torch.cuda.is_available():
+        if ON_GPU:
             torch.cuda.synchronize()
         StepClock.starts.append(time.perf_counter())
 
-    @classmethod
-    def milliseconds(cls):
-        return 1e3 * statistics.median(b - a for a, b in pairwise(cls.starts[cls.WARM_UP :]))
 
-
-def timed_steps(steps, *overrides):
-    """Train on generated data; returns the milliseconds per step and the peak megabytes."""
+@contextlib.contextmanager
+def trained(steps, *overrides):
+    """Train on generated data, and yield the record while its folder exists."""
     with tempfile.TemporaryDirectory() as folder:
-        record = varicast.train(
+        yield varicast.train(
             [
-                "dataset=synthetic",
-                "dataset.calendar=null",
+                *GENERATED,
                 f"trainer.max_steps={steps}",
                 "trainer.enable_progress_bar=false",
                 "trainer.callbacks=[{_target_:benchmarks.harness.StepClock}]",
@@ -57,23 +88,54 @@ def timed_steps(steps, *overrides):
                 *overrides,
             ]
         )
-    return StepClock.milliseconds(), record["peak_memory_mb"]
 
 
-def with_rows(train_rows):
-    """A long training split, and one window in each of the others at horizon 96."""
-    return f"dataset.rows={train_rows + 192}", f"dataset.split=[{train_rows},96,96]"
+def timed_steps(steps, *overrides):
+    """The milliseconds per step and the peak megabytes."""
+    with trained(steps, *overrides) as record:
+        return step_milliseconds(StepClock.starts), record["peak_memory_mb"]
 
 
-def peer_model(variates, d_model, e_layers, **options):
-    """neuralforecast's iTransformer at 96 to 96, with its messages and bars off."""
-    from neuralforecast.models import iTransformer
+def our_step(steps, *overrides):
+    return timed_steps(steps, *overrides)[0]
+
+
+def plain_step(steps, *overrides):
+    return step_milliseconds(list(islice(PlainLoop([*GENERATED, *overrides]).epoch(), steps)))
+
+
+def with_rows(train_rows, test_windows=1):
+    """A long training split, and one validation window at horizon 96."""
+    split = [train_rows, 96, 95 + test_windows]
+    return f"dataset.rows={sum(split)}", f"dataset.split={split}".replace(" ", "")
+
+
+def peer_model(name, **options):
+    """A model of neuralforecast at 96 to 96, with its messages and bars off."""
+    from neuralforecast import models
 
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
+    quiet = {"enable_progress_bar": False, "enable_model_summary": False, "logger": False}
+    return getattr(models, name)(h=96, input_size=96, **quiet, **options)
+
+
+def peer_itransformer(variates, d_model, e_layers, **options):
     size = {"hidden_size": d_model, "d_ff": d_model, "e_layers": e_layers}
-    quiet = {"enable_progress_bar": False, "enable_model_summary": False}
-    return iTransformer(h=96, input_size=96, n_series=variates, **size, **quiet, **options)
+    return peer_model("iTransformer", n_series=variates, **size, **options)
+
+
+def fitted_peer(model, rows, variates):
+    from neuralforecast import NeuralForecast
+
+    peer = NeuralForecast([model], freq="h")
+    peer.fit(noise(rows, variates))
+    return peer
+
+
+def noise(rows, variates):
+    values = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, variates)))
+    return long_format(values.assign(date=pd.date_range("2020", periods=rows, freq="h")))
 
 
 def long_format(frame):
@@ -82,16 +144,19 @@ def long_format(frame):
 
 def spread(values, digits=1):
     low, middle, high = min(values), statistics.median(values), max(values)
-    return f"{middle:,.{digits}f} ({low:,.{digits}f} to {high:,.{digits}f})"
+    return f"{middle:,.{digits}f}" + f" ({low:,.{digits}f} to {high:,.{digits}f})" * (low < high)
+
+
+def ratio(slower, faster):
+    return statistics.median(slower) / statistics.median(faster)
 
 
 def print_row(*cells, header=False):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    print("\n" * header + "| " + " | ".join(map(str, cells)) + " |", flush=True)
     if header:
         print("|---" * len(cells) + "|")
 
 
 def print_machine():
     cpu = f"{torch.cpu.get_capabilities()['cpu_name']}, {torch.get_num_threads()} threads"
-    device = torch.cuda.get_device_name() if torch.cuda.is_available() else cpu
-    print(f"{device}; torch {torch.__version__}\n")
+    print(f"{torch.cuda.get_device_name() if ON_GPU else cpu}; torch {torch.__version__}")

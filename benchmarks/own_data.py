@@ -16,7 +16,7 @@ import varicast
 from benchmarks.harness import (
     in_fresh_process,
     long_format,
-    peer_model,
+    peer_itransformer,
     print_machine,
     print_row,
     spread,
@@ -75,7 +75,9 @@ def forecasting():
     record = varicast.train("preset=itransformer/weather trainer.max_steps=1", data=frame)
     forecaster = varicast.Forecaster.load(record["folder"])
     long = long_format(frame)
-    peer = NeuralForecast([peer_model(VARIATES, d_model=512, e_layers=3, max_steps=1)], freq="min")
+    peer = NeuralForecast(
+        [peer_itransformer(VARIATES, d_model=512, e_layers=3, max_steps=1)], freq="min"
+    )
     peer.fit(long)
     recent, recent_long = frame[-96:], long[long.ds >= frame.date.iloc[-96]]
     calls = {

@@ -4,19 +4,13 @@ Each attention in the inverted Transformer, by tokens; and JTFT, by look-back an
 """
 
 import argparse
-
-from matplotlib.figure import Figure
+from pathlib import Path
 
 from benchmarks.harness import in_fresh_process, print_machine, print_row, timed_steps, with_rows
+from varicast.reporting.pictures import legend, line_style, panels, save_figure
 
 TOKENS = (100, 250, 500, 1000, 2000, 4000)
-ATTENTIONS = {
-    "full": ("#000000", "o"),
-    "flash": ("#0072b2", "s"),
-    "probsparse": ("#d55e00", "^"),
-    "lsh": ("#009e73", "D"),
-    "flow": ("#cc79a7", "v"),
-}
+ATTENTIONS = ("full", "flash", "probsparse", "lsh", "flow")
 
 
 def attention_costs():
@@ -34,22 +28,21 @@ def attention_costs():
 
 
 def plot(costs, path):
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    figure, [row] = panels(1, 2, (4.4, 3.3))
     labels = ("training step (ms)", "peak memory (MB)")
-    for index, (axes, label) in enumerate(zip(figure.subplots(1, 2), labels, strict=True)):
-        for name, (colour, marker) in ATTENTIONS.items():
+    for index, (axes, label) in enumerate(zip(row, labels, strict=True)):
+        for place, name in enumerate(ATTENTIONS):
             values = [cost[index] for cost in costs[name]]
-            axes.plot(TOKENS, values, color=colour, marker=marker, label=name)
+            axes.plot(TOKENS, values, label=name, **line_style(place))
         axes.set(xscale="log", yscale="linear" if index else "log", xlabel="tokens", ylabel=label)
         axes.set_xticks(TOKENS, map(str, TOKENS))
-        axes.spines[["top", "right"]].set_visible(False)
+        axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.set_ylim(bottom=0)
-    axes.legend(frameon=False)
-    figure.savefig(path, dpi=100)
+    legend(figure)
+    save_figure(figure, Path(path))
 
 
 def jtft_costs():
-    print()
     print_row("JTFT: look-back", "variates", "ms per step", header=True)
     common = ("model=jtft", "preset=jtft/ettm2", "batch_size=32", *with_rows(5000))
     for seq_len, variates in ((256, 7), (512, 7), (1024, 7), (2048, 7), (512, 28), (512, 112)):

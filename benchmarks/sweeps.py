@@ -2,25 +2,16 @@
 
 import itertools
 import json
-import subprocess
-import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import print_machine, print_row
+from benchmarks.harness import command_seconds, print_machine, print_row
 
 RUNS = 16
 
 
 def seconds(*commands):
-    """Time `varicast` commands, one after another, in an empty folder."""
-    with TemporaryDirectory() as folder:
-        started = time.perf_counter()
-        for command in commands:
-            argv = [sys.executable, "-m", "varicast", *command]
-            subprocess.run(argv, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - started
+    return command_seconds(*(("-m", "varicast", *command) for command in commands))
 
 
 def sweep(runs, *overrides):

@@ -1,29 +1,35 @@
-"""iTransformer's training step beside neuralforecast's: python -m benchmarks.throughput
+"""Training steps beside the peers': python -m benchmarks.throughput [--plot FILE]
 
-Both train the published size on generated data of the benchmark's shape, through their public
-interfaces. neuralforecast has no calendar tokens, so ours are off. Both progress bars are off.
+iTransformer trains at its published sizes, on generated data of each benchmark's shape.
+neuralforecast has no calendar tokens, so ours are off. All progress bars are off.
 """
 
 import argparse
-import contextlib
 import statistics
-import tempfile
+import time
+from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
+import torch
 
 from benchmarks.harness import (
+    ON_GPU,
     StepClock,
+    fitted_peer,
     in_fresh_process,
-    long_format,
-    peer_model,
+    interleaved,
+    our_step,
+    peer_itransformer,
+    plain_step,
     print_machine,
     print_row,
+    ratio,
     spread,
-    timed_steps,
+    step_milliseconds,
     with_rows,
 )
+from varicast.reporting.pictures import COLOURS, legend, panels, save_figure
+from varicast.training.hardware import has_bf16
 
 
 class Shape(NamedTuple):
@@ -33,73 +39,130 @@ class Shape(NamedTuple):
     e_layers: int
     batch_size: int
     steps: int
+    rounds: int
+
+    def overrides(self):
+        sizes = {"d_model": self.d_model, "d_ff": self.d_model, "e_layers": self.e_layers}
+        return (
+            *with_rows(self.train_rows),
+            *(f"model.{key}={value}" for key, value in sizes.items()),
+            f"dataset.variates={self.variates}",
+            f"batch_size={self.batch_size}",
+        )
+
+    @property
+    def flops(self):
+        """Of a step's matrix products: forward, and twice that backward."""
+        block = 6 * self.d_model**2 + 2 * self.variates * self.d_model
+        return 6 * self.batch_size * self.variates * (self.e_layers * block + 192 * self.d_model)
 
 
 SHAPES = {
-    "ETTh1": Shape(8640, 7, 256, 2, 32, steps=200),
-    "Weather": Shape(36887, 21, 512, 3, 32, steps=30),
-    "ECL": Shape(18412, 321, 512, 3, 16, steps=8),
+    "ETTh1": Shape(8640, 7, 256, 2, 32, steps=150, rounds=5),
+    "Weather": Shape(36887, 21, 512, 3, 32, steps=15, rounds=3),
+    "ECL": Shape(18412, 321, 512, 3, 16, steps=4, rounds=2),
+    "Traffic": Shape(12280, 862, 512, 4, 16, steps=3, rounds=1),
+}
+VARIANTS = {
+    **{
+        f"plain `{kind}`": (4, "model=transformer", f"attention={kind}")
+        for kind in ("full", "flash", "probsparse", "lsh", "flow")
+    },
+    "JTFT": (15, "model=jtft", "preset=jtft/ettm2"),
 }
 
 
-def ours(shape, precision):
-    milliseconds, _ = timed_steps(
-        shape.steps,
-        *with_rows(shape.train_rows),
-        f"dataset.variates={shape.variates}",
-        f"model.d_model={shape.d_model}",
-        f"model.d_ff={shape.d_model}",
-        f"model.e_layers={shape.e_layers}",
-        f"batch_size={shape.batch_size}",
-        f"precision={precision}",
-    )
-    return milliseconds
+def peer_step(steps, shape, precision):
+    options = {"windows_batch_size": shape.batch_size, "max_steps": steps, "precision": precision}
+    model = peer_itransformer(*shape[1:4], callbacks=[StepClock()], **options)
+    fitted_peer(model, shape.train_rows, shape.variates)
+    return step_milliseconds(StepClock.starts)
 
 
-def peer(shape, precision):
-    from neuralforecast import NeuralForecast
-
-    values = np.random.default_rng(0).normal(size=(shape.train_rows, shape.variates))
-    frame = long_format(
-        pd.DataFrame(values).assign(date=pd.date_range("2020", periods=len(values), freq="h"))
-    )
-    model = peer_model(
-        shape.variates,
-        shape.d_model,
-        shape.e_layers,
-        windows_batch_size=shape.batch_size,
-        max_steps=shape.steps,
-        precision=precision,
-        callbacks=[StepClock()],
-    )
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        NeuralForecast([model], freq="h").fit(frame)
-    return StepClock.milliseconds()
+def matmul_rate():
+    """The best of several large products, in FLOP per second, at the precision of training."""
+    device, size = ("cuda", 8192) if ON_GPU else ("cpu", 2048)
+    x = torch.randn(size, size, device=device, dtype=torch.bfloat16 if has_bf16(device) else None)
+    seconds = []
+    for _ in range(30):
+        started = time.perf_counter()
+        (x @ x)[0, 0].item()
+        seconds.append(time.perf_counter() - started)
+    return 2 * size**3 / min(seconds)
 
 
-CONTENDERS = {
-    "varicast": (ours, "auto"),
-    "neuralforecast": (peer, "32-true"),
-    "varicast, fp32": (ours, 32),
-    "neuralforecast, bf16": (peer, "bf16-mixed"),
-}
+def contenders(shape):
+    steps, own = 100 if ON_GPU else shape.steps, shape.overrides()
+    found = {
+        "varicast": (our_step, steps, *own),
+        "neuralforecast": (peer_step, steps, shape, "32-true"),
+        "varicast, fp32": (our_step, steps, *own, "precision=32"),
+        "neuralforecast, bf16": (peer_step, steps, shape, "bf16-mixed"),
+        "plain loop": (plain_step, steps, *own),
+    }
+    graphed = {"varicast, graphs": (our_step, steps, *own, "cuda_graphs=true")}
+    return found | graphed if ON_GPU else found
+
+
+def itransformer(names, rounds):
+    rate = in_fresh_process(matmul_rate)
+    print_row("ms per step", *contenders(SHAPES["ETTh1"]), header=True)
+    times = {}
+    for name in names:
+        times[name] = interleaved(contenders(SHAPES[name]), rounds or SHAPES[name].rounds)
+        print_row(name, *map(spread, times[name].values()))
+
+    pairs = [
+        ("neuralforecast", "varicast"),
+        ("neuralforecast, bf16", "varicast"),
+        ("neuralforecast", "varicast, fp32"),
+        ("plain loop", "varicast"),
+    ]
+    print_row("speed-up", *names, "geometric mean", header=True)
+    for peer, own in pairs:
+        gains = [ratio(found[peer], found[own]) for found in times.values()]
+        cells = (f"{gain:.1f}×" for gain in [*gains, statistics.geometric_mean(gains)])
+        print_row(f"{own} over {peer}", *cells)
+    shares = (1e3 * SHAPES[n].flops / rate / statistics.median(times[n]["varicast"]) for n in names)
+    print_row(f"share of {rate / 1e9:,.0f} GFLOP/s", *(f"{share:.0%}" for share in shares), "")
+    return times
+
+
+def variants(rounds):
+    print_row("ms per step, 7 variates", "varicast", "plain loop", "speed-up", header=True)
+    for name, (steps, *own) in VARIANTS.items():
+        call = (50 if ON_GPU else steps, *own, "dataset.variates=7", *with_rows(8640))
+        found = interleaved({"ours": (our_step, *call), "plain": (plain_step, *call)}, rounds or 2)
+        print_row(
+            name, *map(spread, found.values()), f"{ratio(found['plain'], found['ours']):.1f}×"
+        )
+
+
+def plot(times, path):
+    figure, [[axes]] = panels(1, 1, (8, 3.4))
+    names = list(next(iter(times.values())))
+    for index, name in enumerate(names):
+        gains = [ratio(found["neuralforecast"], found[name]) for found in times.values()]
+        places = [shape + 0.8 * ((index + 0.5) / len(names) - 0.5) for shape in range(len(times))]
+        bars = axes.bar(places, gains, 0.8 / len(names), color=COLOURS[index], label=name)
+        axes.bar_label(bars, fmt="%.1f", fontsize=8)
+    axes.set_xticks(range(len(times)), [f"{n}\n{SHAPES[n].variates} variates" for n in times])
+    axes.set(ylabel="speed, relative to neuralforecast", title="Training iTransformer")
+    legend(figure)
+    save_figure(figure, path)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, help="default: fewer for the slower shapes")
+    parser.add_argument("--plot", type=Path, metavar="FILE")
     args = parser.parse_args()
-
     print_machine()
-    print_row("ms per step", *CONTENDERS, "speed-up, both with defaults", header=True)
-    for name in args.shapes:
-        times = {contender: [] for contender in CONTENDERS}
-        for _ in range(args.rounds):  # interleaved, so that a busy spell hits all alike
-            for contender, (measure, precision) in CONTENDERS.items():
-                times[contender].append(in_fresh_process(measure, SHAPES[name], precision))
-        ratio = statistics.median(times["neuralforecast"]) / statistics.median(times["varicast"])
-        print_row(name, *map(spread, times.values()), f"{ratio:.1f}×")
+    times = itransformer(args.shapes, args.rounds)
+    if args.plot:
+        plot(times, args.plot)
+    variants(args.rounds)
 
 
 if __name__ == "__main__":

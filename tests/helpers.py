@@ -139,6 +139,16 @@ class Pause(Callback):
             time.sleep(0.05)
 
 
+class NeverWait(Callback):
+    """Makes it an error for the host to wait for a CUDA device, from an epoch's second step on."""
+
+    def on_train_batch_end(self, trainer, *_):
+        torch.cuda.set_sync_debug_mode("default" if trainer.is_last_batch else "error")
+
+    def on_exception(self, *_):
+        torch.cuda.set_sync_debug_mode("default")
+
+
 PAUSABLE = "trainer.callbacks=[{_target_:helpers.Pause}]"
 
 

@@ -222,7 +222,7 @@ def test_known_future_columns(train_on):
 
 def test_quantiles_by_hand():
     ratios = torch.tensor([[float(n), 10.0 * n if n < 5 else torch.nan] for n in range(1, 10)])
-    intervals = Intervals.fit([ratios[:, None]])
+    intervals = Intervals.fit([ratios[:, None]], len(ratios))
     assert [intervals.radius(level)[0].tolist() for level in (50, 80, 85)] == [
         [5, 30],
         [8, 40],

@@ -5,7 +5,9 @@ from torch import nn
 from torch.testing import assert_close
 
 from varicast.layers.dropout import Dropout
+from varicast.layers.kernels import exact
 from varicast.layers.linear import Linear, _OneDnnLinear
+from varicast.layers.softmax import softmax_product
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -43,3 +45,31 @@ def test_fast_linear_equals_torchs(bias):
     )
     assert_close(fast, plain)
     assert_close(torch.autograd.grad(fast, inputs, grad), torch.autograd.grad(plain, inputs, grad))
+
+
+@pytest.mark.parametrize("shape", [(3000, 20, 64), (2, 900_000), (1_500_000,)])
+def test_large_masks_are_unbiased_and_differ_between_windows(shape):
+    torch.manual_seed(0)
+    masks = Dropout(0.5)(torch.ones(shape))
+    assert masks.mean() == pytest.approx(1, abs=0.01)
+    assert (masks[1:] * masks[:-1]).mean() == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_the_softmax_products_gradient(masked):
+    scores, values, mask = torch.rand(3, 2, 4, 4, dtype=torch.float64)
+    mask = (mask > 0.3) / 0.7 if masked else None
+    expected = (scores.softmax(-1) * (1 if mask is None else mask)) @ values
+    assert torch.allclose(softmax_product(scores, values, mask), expected)
+    inputs = (scores.requires_grad_(), values.requires_grad_(), mask)
+    assert torch.autograd.gradcheck(softmax_product, inputs)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_in_pieces_is_exact(causal, monkeypatch):
+    monkeypatch.setattr(exact, "_SCORES_AT_ONCE", 150)
+    parts = torch.randn(3, 5, 2, 6, 4, requires_grad=True)
+    found = exact.FullAttention(0, causal=causal)(*parts)
+    expected = torch.nn.functional.scaled_dot_product_attention(*parts, is_causal=causal)
+    gradients = [torch.autograd.grad(y.square().sum(), parts) for y in (found, expected)]
+    torch.testing.assert_close((found, gradients[0]), (expected, gradients[1]))

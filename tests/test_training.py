@@ -169,3 +169,11 @@ def test_a_gpu_is_used_and_agrees_with_the_cpu(precision):
     on_gpu, on_cpu = varicast.train(common), varicast.train([*common, "trainer.accelerator=cpu"])
     assert on_gpu["environment"]["device"] == "cuda:0"
     assert on_gpu["test"]["mse"] == approx(on_cpu["test"]["mse"], rel=0.02)
+
+
+def test_smaller_batches_accumulate_to_the_same_update():
+    run = [*TINY, "dataset.rows=410", "model.dropout=0", "precision=32"]  # 256 training windows
+    whole = varicast.train(run)
+    parts = varicast.train([*run, "batch_size=8", "trainer.accumulate_grad_batches=4"])
+    assert parts["train_steps"] == whole["train_steps"] == 16
+    assert parts["test"]["mse"] == approx(whole["test"]["mse"], rel=1e-4)

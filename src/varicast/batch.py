@@ -5,8 +5,10 @@ C calendar features, K known-future covariates, D model width, H heads.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 
@@ -44,3 +46,17 @@ class Batch(NamedTuple):
     """[B, L + T, K], standardised."""
     position: Tensor
     """[B]: the row number, in the whole series, of each window's first forecast step."""
+
+
+def pick(values: Tensor, variates: tuple[int, ...] | None) -> Tensor:
+    """Those variates of [B, steps, N]; all of them for None."""
+    if variates is None:
+        return values
+    return values.mT.index_select(-2, _indices(variates, values.device)).mT
+
+
+@cache
+def _indices(variates: tuple[int, ...], device: torch.device) -> Tensor:
+    """Indexing with a list would copy it to the device, and wait, at every step."""
+    with torch.inference_mode(False):
+        return torch.tensor(variates, device=device)

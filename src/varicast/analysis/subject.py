@@ -46,7 +46,7 @@ class Subject:
     def batches(
         self, title: str, origins: np.ndarray, size: int | None = None
     ) -> Iterable[tuple[Batch, Tensor]]:
-        size = size or self.stored.settings.batch_size
+        size = size or self.store.scoring_size(self.stored.settings.batch_size)
         loader = WindowLoader(self.store, lambda: origins, size, 0, 1)
         return tqdm(loader, title, unit="batch", leave=False, disable=None)
 

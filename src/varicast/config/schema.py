@@ -168,6 +168,7 @@ class Settings(Section):
     batch_size: PositiveInt
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     precision: Literal["auto", "bf16", 32]
+    cuda_graphs: bool
     drop_last: bool
     loss: Literal["mse", "huber"]
     huber_delta: Annotated[float, Field(gt=0)]

@@ -125,9 +125,9 @@ class ForecastData(LightningDataModule):
         *,
         store: WindowStore | None = None,
     ) -> WindowLoader:
-        return WindowLoader(
-            store or self.store, lambda: origins, self.settings.batch_size, rank, ranks
-        )
+        store = store or self.store
+        size = store.scoring_size(self.settings.batch_size // ranks) * ranks
+        return WindowLoader(store, lambda: origins, size, rank, ranks)
 
     @property
     def _share(self) -> tuple[int, int]:

@@ -19,6 +19,10 @@ def carried_forward(values: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.nan_to_num(np.take_along_axis(values, np.maximum.accumulate(rows), 0), nan=0)
 
 
+# Values of a scored batch. On a CPU, its many temporaries should stay in the cache.
+_SCORED_ON_CPU, _SCORED_ELSEWHERE = 1 << 19, 1 << 25
+
+
 class WindowStore:
     """A standardised series and its calendar features, seen as overlapping windows."""
 
@@ -49,6 +53,12 @@ class WindowStore:
         self._past = windows(filled[: shape.variates], shape.seq_len)
         self._truth = windows(truth, shape.pred_len)
         self._known = windows(known, shape.seq_len + shape.pred_len)
+
+    def scoring_size(self, batch_size: int) -> int:
+        """Windows per scored batch. Without gradients, four batches take less memory than one."""
+        most = _SCORED_ON_CPU if self.device.type == "cpu" else _SCORED_ELSEWHERE
+        values = self._shape.variates * (self._shape.seq_len + self._shape.pred_len)
+        return max(1, min(4 * batch_size, most // values))
 
     def gather(self, origins: Tensor) -> tuple[Batch, Tensor]:
         """The inputs, and the truth [B, T, targets] with NaN where it is missing."""

@@ -63,7 +63,8 @@ def backtest(
             arrays = stack.enter_context(
                 array_writer(out, (len(origins), shape.pred_len, len(shape.scored)))
             )
-        batches = WindowLoader(store, lambda: origins, stored.settings.batch_size, 0, 1)
+        size = store.scoring_size(stored.settings.batch_size)
+        batches = WindowLoader(store, lambda: origins, size, 0, 1)
         for batch, truth in tqdm(
             batches, "scoring", unit="batch", leave=False, disable=None if bar else True
         ):

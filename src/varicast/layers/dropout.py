@@ -22,24 +22,31 @@ class Dropout(nn.Module):
     """Dropout whose CPU masks are slices, at random offsets, of one long pool of draws.
 
     Drawing a fresh number per element takes a CPU longer than the matrix products around it.
-    Within a slice the elements are independent, and each call picks one of a million slices
-    with torch's global generator, so the seed decides the masks as usual.
+    Each call picks one of a million slices with torch's global generator, so the seed decides the
+    masks as usual. Within a slice the elements are independent. Above a million elements, the
+    slices of the first axis overlap at odd shifts, which keeps the pool small and in the cache.
     """
 
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.rate = rate
 
-    def forward(self, x: Tensor) -> Tensor:
+    def mask(self, x: Tensor) -> Tensor | None:
+        """The factors for a CPU tensor, or None if all are 1."""
         if not self.training or self.rate == 0:
-            return x
-        if not x.is_cpu:
-            return F.dropout(x, self.rate)
+            return None
+        rows, width = len(x), x.shape[1:].numel()
+        shift = width if x.numel() <= _OFFSETS else min(width, _OFFSETS // rows | 1)
         # Lengths are rounded up to a power of two, so that layers share their pools.
-        room = max(_OFFSETS, 1 << (x.numel() - 1).bit_length())
+        room = max(_OFFSETS, 1 << ((rows - 1) * shift + width - 1).bit_length())
         pool = _mask_pool(room + _OFFSETS, self.rate, x.dtype)
         start = int(torch.randint(_OFFSETS, ()))
-        return x * pool[start : start + x.numel()].view(x.shape)
+        return pool.as_strided((rows, width), (shift, 1), start).view(x.shape)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not x.is_cpu:
+            return F.dropout(x, self.rate, self.training)
+        return x if (mask := self.mask(x)) is None else x * mask
 
     def extra_repr(self) -> str:
         return f"rate={self.rate}"

@@ -16,6 +16,7 @@ from varicast.layers.kernels.exact import FullAttention
 from varicast.layers.linear import Linear
 from varicast.layers.norm import InstanceNorm, TokenBatchNorm
 from varicast.layers.parts import Parts
+from varicast.layers.softmax import softmax_product
 from varicast.models.options import Rate
 
 
@@ -30,7 +31,7 @@ class AccumulatingAttention(Kernel):
         if earlier:
             scores += earlier.pop()
         earlier.append(scores)
-        return torch.bmm(scores.softmax(-1), v).view_as(queries)
+        return softmax_product(scores, v, None).view_as(queries)
 
 
 class PatchTST(nn.Module):

@@ -19,14 +19,22 @@ def has_bf16(device_type: str) -> bool:
     return False
 
 
-@cache
 def keep_freed_memory() -> None:
-    """Stop glibc from returning each step's buffers to the kernel, to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
+    """Stop glibc from returning each step's buffers to the kernel, to fault them in again.
+
+    What an earlier run of this process left is returned now.
+    """
+    if _has_glibc():
         m_trim_threshold, m_mmap_threshold = -1, -3  # from <malloc.h>
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(m_mmap_threshold, 1 << 30)
-        mallopt(m_trim_threshold, 1 << 30)
+        libc = ctypes.CDLL(None)
+        libc.mallopt(m_mmap_threshold, 1 << 30)
+        libc.mallopt(m_trim_threshold, 1 << 30)
+        libc.malloc_trim(0)
+
+
+@cache
+def _has_glibc() -> bool:
+    return platform.libc_ver()[0] == "glibc"
 
 
 def _process_peak() -> int:

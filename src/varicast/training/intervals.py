@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from varicast.batch import Batch, DataShape
+from varicast.batch import Batch, DataShape, pick
 from varicast.errors import UserError
 
 LEVELS = (0, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98, 99)
@@ -33,8 +33,17 @@ def calibration_origins(origins: NDArray[np.int64], shape: DataShape) -> NDArray
 
 def spread(batch: Batch, shape: DataShape) -> Tensor:
     """[B, 1, targets]."""
-    past = batch.past.mT if shape.targets is None else batch.past.mT[:, shape.scored]
+    past = pick(batch.past, shape.targets).mT
     return (past - past.mean(-1, keepdim=True)).abs_().mean(-1)[:, None] + _FLOOR
+
+
+def _quantiles(ratios: NDArray[np.float32]) -> NDArray[np.float32]:
+    """[T, windows] to [T, levels]."""
+    ranked = np.sort(np.ascontiguousarray(ratios))  # NaNs go last
+    counts = (~np.isnan(ranked)).sum(-1, keepdims=True)
+    # The rank that a new error stays under with the stated odds.
+    ranks = np.minimum(np.ceil((counts + 1) * np.array(LEVELS) / 100), counts).astype(int)
+    return np.take_along_axis(ranked, np.maximum(ranks - 1, 0), -1)
 
 
 @dataclass(frozen=True)
@@ -44,18 +53,20 @@ class Intervals:
     windows: int
 
     @classmethod
-    def fit(cls, ratios: Iterable[Tensor]) -> Self:
+    def fit(cls, ratios: Iterable[Tensor], windows: int) -> Self:
         """From batches [B, T, targets] of |error| / spread, with NaN where the truth is missing."""
-        ranked = np.concatenate([batch.cpu().numpy().transpose(1, 2, 0) for batch in ratios], -1)
-        ranked.sort()  # NaNs go last
-        counts = (~np.isnan(ranked)).sum(-1, keepdims=True)
-        # The rank that a new error stays under with the stated odds.
-        ranks = np.minimum(np.ceil((counts + 1) * np.array(LEVELS) / 100), counts).astype(int)
-        quantiles = np.take_along_axis(ranked, np.maximum(ranks - 1, 0), -1)
+        done = 0
+        for batch in ratios:
+            if not done:
+                held = np.empty((windows, batch.shape[2], batch.shape[1]), np.float32)
+            held[done : done + len(batch)] = batch.mT.cpu().numpy()
+            done += len(batch)
+        quantiles = np.stack([_quantiles(target) for target in held.transpose(1, 2, 0)], 1)
         # A step or target without any known error takes the widest of the others.
-        quantiles = np.where(counts, quantiles, np.fmax.reduce(quantiles, axis=(0, 1)))
+        widest = np.fmax.reduce(quantiles, axis=(0, 1))
+        quantiles = np.where(np.isnan(quantiles), widest, quantiles)
         quantiles[..., 0] = 0
-        return cls(torch.from_numpy(quantiles).permute(2, 0, 1).contiguous(), ranked.shape[-1])
+        return cls(torch.from_numpy(quantiles).permute(2, 0, 1).contiguous(), windows)
 
     def radius(self, level: float) -> Tensor:
         """Half the interval that should hold `level` percent of the values: [T, targets]."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
-from varicast.batch import Batch, DataShape
+from varicast.batch import Batch, DataShape, pick
 from varicast.data.scaler import Scaler
 from varicast.data.windows import WindowStore
 from varicast.training.intervals import Intervals, spread
@@ -136,7 +136,7 @@ class HeldOutScores:
 
     def update(self, batch: Batch, forecast: Tensor, truth: Tensor) -> None:
         self._errors.update(forecast, truth)
-        self._naive.update(batch.past[:, -1:, self._shape.scored], truth)
+        self._naive.update(pick(batch.past[:, -1:], self._shape.targets), truth)
         self._coverage.update((truth - forecast).abs_() / spread(batch, self._shape))
 
     def compute(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from torch import Tensor, nn
 
-from varicast.batch import Batch, DataShape
+from varicast.batch import Batch, DataShape, pick
 from varicast.config.checks import check_arguments
 from varicast.errors import UserError
 from varicast.layers.precision import in_fp32
@@ -65,10 +65,8 @@ def require_any_variates(options: dict[str, Any], shape: DataShape) -> None:
 
 def truth_for(model: nn.Module, shape: DataShape, batch: Batch, future: Tensor) -> Tensor:
     """What `model` is scored against: the future, unless it has a `truth` of its own."""
-    if not hasattr(model, "truth"):
-        return future
-    truth = model.truth(batch)  # type: ignore[operator]
-    return truth if shape.targets is None else truth[..., list(shape.targets)]
+    own = getattr(model, "truth", None)
+    return pick(own(batch), shape.targets) if own else future
 
 
 def forecast_targets(model: nn.Module, shape: DataShape, batch: Batch) -> Tensor:
@@ -76,7 +74,7 @@ def forecast_targets(model: nn.Module, shape: DataShape, batch: Batch) -> Tensor
     forecast = model(batch)
     expected = (len(batch.past), shape.pred_len, batch.past.shape[-1])
     if forecast.shape == expected:
-        return (forecast if shape.targets is None else forecast[..., list(shape.targets)]).float()
+        return pick(forecast, shape.targets).float()
     if shape.targets and forecast.shape == (*expected[:2], len(shape.targets)):
         return forecast.float()
     # Any other shape might broadcast into a wrong score.

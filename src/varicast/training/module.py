@@ -1,10 +1,11 @@
 """The one LightningModule."""
 
+import logging
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
@@ -13,10 +14,14 @@ from torchmetrics import MeanMetric
 from varicast.batch import Batch
 from varicast.config.schema import Settings
 from varicast.data.module import ForecastData
+from varicast.training.graphs import Graphed
 from varicast.training.intervals import Intervals, calibration_origins, spread
+from varicast.training.losses import Objective
 from varicast.training.metrics import ForecastErrors, HeldOutScores, summing_device
-from varicast.training.model import forecast_targets, predict, truth_for
+from varicast.training.model import predict, truth_for
 from varicast.training.schedules import make_scheduler
+
+log = logging.getLogger(__name__)
 
 Sample = tuple[Batch, Tensor]
 
@@ -37,10 +42,12 @@ class ForecastModule(LightningModule):
 
     def setup(self, stage: str) -> None:
         data, device = self._data, summing_device(self._data.store.device)
-        # In a list, so that Lightning does not move the fp64 sums to a device without fp64.
-        errors = ForecastErrors(
-            data.seen_scaler, relative=False, masked=data.seen_store.has_missing
-        )
+        masked = data.seen_store.has_missing
+        # In lists, so that Lightning neither saves the model twice nor moves the fp64 sums to a
+        # device without fp64.
+        self._objective = [Objective(self.model, data.shape, self.settings, masked=masked)]
+        self._step: Callable[[Batch, Tensor], Tensor] = self._objective[0].forward
+        errors = ForecastErrors(data.seen_scaler, relative=False, masked=masked)
         self._val_errors = [errors.to(device)]
         if self._prepared:
             return
@@ -57,39 +64,35 @@ class ForecastModule(LightningModule):
     def predict(self, batch: Batch) -> Tensor:
         return predict(self.model, self._data.shape, batch, self.settings.seed)
 
-    def _loss(self, forecast: Tensor, truth: Tensor) -> tuple[Tensor, Tensor | int]:
-        """The mean over the values whose truth is known, and their number."""
-        forecast, truth, count = forecast.mT, truth.mT, truth.numel()
-        known: Tensor | int = count
-        if self._data.seen_store.has_missing:
-            missing = truth.isnan()
-            forecast, truth = forecast.masked_fill(missing, 0), truth.masked_fill(missing, 0)
-            known = count - missing.sum()
-        if self.settings.loss == "huber":
-            loss = F.huber_loss(forecast, truth, delta=self.settings.huber_delta)
+    def on_fit_start(self) -> None:
+        if not (self.settings.cuda_graphs and self.device.type == "cuda"):
+            return
+        # A replay reuses its gradients' memory, and has the shapes that it was captured with.
+        alone = self.trainer.world_size == self.trainer.accumulate_grad_batches == 1
+        if alone and not getattr(self.model, "shapes_follow_values", False):
+            self._step = Graphed(self._objective[0])
         else:
-            loss = F.mse_loss(forecast, truth)
-        return loss if isinstance(known, int) else loss * count / known.clamp(min=1), known
+            log.warning("cuda_graphs is off for this run: its step cannot be captured.")
 
     def training_step(self, sample: Sample) -> Tensor:
-        batch, truth = self.task(sample)
-        return self._loss(forecast_targets(self.model, self._data.shape, batch), truth)[0]
+        return self._step(*self.task(sample))
 
     def validation_step(self, sample: Sample) -> None:
         batch, truth = self.task(sample)
         if len(truth):  # one process's part of a batch may be empty
             forecast = self.predict(batch)
             self._val_errors[0].update(forecast, truth)
-            self._val_loss.update(*self._loss(forecast, truth))
+            loss, known = self._objective[0].of(forecast, truth)
+            self._val_loss.update(loss, known + loss.new_zeros(()))  # a number would be copied over
 
     def on_test_start(self) -> None:
         data = self._data
-        sample = data.in_order(calibration_origins(data.splits["val"].origins, data.shape))
+        origins = calibration_origins(data.splits["val"].origins, data.shape)
         ratios = (
             (truth - self.predict(batch)).abs_() / spread(batch, data.shape)
-            for batch, truth in map(self.task, sample)
+            for batch, truth in map(self.task, data.in_order(origins))
         )
-        self.intervals = Intervals.fit(ratios)
+        self.intervals = Intervals.fit(ratios, len(origins))
         self._held_out = HeldOutScores(data.scaler, data.shape, self.intervals, data.store)
 
     def test_step(self, sample: Sample) -> None:

@@ -34,6 +34,7 @@ class Progress(Callback):
         self._every = options["log_every_n_steps"]
         self._bar = tqdm(disable=True)
         self._losses: list[Tensor] = []
+        self._means: list[tuple[Tensor, float, int]] = []
         self._latest: dict[str, float] = {}
 
     def state_dict(self) -> dict[str, Any]:
@@ -79,22 +80,23 @@ class Progress(Callback):
         if self._status is not None:
             self._status.write_text(f"{self._done / max(1, self._batches):.3f} {self._title}")
 
-    def _record(self, trainer: Trainer, values: dict[str, float]) -> None:
+    def _record(self, trainer: Trainer, values: dict[str, float], step: int) -> None:
         self.memory.sample()
         for tag, value in values.items():
-            self._board.add_scalar(tag, value, trainer.global_step)
+            self._board.add_scalar(tag, value, step)
         for logger in trainer.loggers:  # a user's own, from `trainer.logger`
-            logger.log_metrics(values, trainer.global_step)
+            logger.log_metrics(values, step)
 
-    def _record_losses(self, trainer: Trainer) -> None:
-        if not self._losses:
-            return
-        # The only point of an epoch at which the host waits for the device.
-        loss = torch.stack(self._losses).mean().item() * trainer.accumulate_grad_batches
-        self._losses.clear()
-        self._latest["loss"] = loss
-        self._bar.set_postfix(self._latest, refresh=False)
-        self._record(trainer, {"train/loss": loss, "train/lr": self._lr})
+    def _record_losses(self, trainer: Trainer, *, wait: bool) -> None:
+        """Unless it may `wait` for the device, a loss that is not on the CPU is kept for later."""
+        if self._losses:
+            self._means.append((torch.stack(self._losses).mean(), self._lr, trainer.global_step))
+            self._losses.clear()
+        while self._means and (wait or self._means[0][0].is_cpu):
+            mean, lr, step = self._means.pop(0)
+            self._latest["loss"] = loss = mean.item() * trainer.accumulate_grad_batches
+            self._bar.set_postfix(self._latest, refresh=False)
+            self._record(trainer, {"train/loss": loss, "train/lr": lr}, step)
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         title = f"epoch {trainer.current_epoch + 1}/{trainer.max_epochs}"
@@ -108,17 +110,24 @@ class Progress(Callback):
     ) -> None:
         self._advance()
         self._losses.append(outputs["loss"])
-        if len(self._losses) >= self._every or trainer.is_last_batch:
-            self._record_losses(trainer)
+        if len(self._losses) >= self._every:
+            self._record_losses(trainer, wait=False)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._record_losses(trainer, wait=True)
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._record_losses(trainer)
+        self._record_losses(trainer, wait=True)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.sanity_checking:
             return
         scores = cast(ForecastModule, pl_module).scores["val"]
-        self._record(trainer, {f"val/{name}": scores[name] for name in ("loss", "mse", "mae")})
+        self._record(
+            trainer,
+            {f"val/{name}": scores[name] for name in ("loss", "mse", "mae")},
+            trainer.global_step,
+        )
         self._latest["val"] = scores["loss"]
         losses = ", ".join(f"{name} {value:.6f}" for name, value in self._latest.items())
         if trainer.state.fn == "fit":

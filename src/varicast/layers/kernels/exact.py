@@ -7,11 +7,14 @@ from torch import Tensor
 from varicast.layers.attention import Kernel
 from varicast.layers.dropout import Dropout
 from varicast.layers.precision import in_fp32
+from varicast.layers.softmax import softmax_product
 
 # With fewer keys, two plain products beat the CPU's fused kernel.
 _FUSED_FROM = 128
 # With fewer keys, that kernel is up to five times as slow in bf16 as in fp32.
 _FUSED_BF16_FROM = 384
+# Windows are taken a few at a time, so that their scores stay in the CPU's cache.
+_SCORES_AT_ONCE = 2_000_000
 
 
 class FullAttention(Kernel):
@@ -31,17 +34,27 @@ class FullAttention(Kernel):
         """`bias` [B, 1, 1, S] is added to the scores. A causal kernel takes none."""
         rate = self.dropout.rate if self.training else 0.0
         # The CPU's fused kernel has no dropout, and a slow gradient.
-        if queries.is_cuda or (not self.training and keys.shape[2] >= _FUSED_FROM):
+        if not queries.is_cpu or (not self.training and keys.shape[2] >= _FUSED_FROM):
             return F.scaled_dot_product_attention(
                 queries, keys, values, bias, dropout_p=rate, is_causal=self.causal
             )
-        q, k, v = (part.flatten(0, 1) for part in (queries, keys, values))
-        scores = torch.bmm(q * q.shape[-1] ** -0.5, k.mT)  # [B * H, M, S]
-        if bias is not None:
-            scores += bias.expand(-1, queries.shape[1], -1, -1).flatten(0, 1)
+        size = (queries.shape[2], keys.shape[2])
         if self.causal:
-            scores += scores.new_full(scores.shape[1:], -torch.inf).triu_(1)
-        return torch.bmm(self.dropout(scores.softmax(-1)), v).unflatten(0, queries.shape[:2])
+            bias = queries.new_full(size, -torch.inf).triu_(1).expand(len(queries), 1, -1, -1)
+
+        def weigh(q: Tensor, k: Tensor, v: Tensor, *added: Tensor) -> Tensor:
+            scores = torch.bmm(q.flatten(0, 1), k.flatten(0, 1).mT)  # [B * H, M, S]
+            for term in added:
+                scores = (scores.unflatten(0, q.shape[:2]) + term).flatten(0, 1)
+            mixed = softmax_product(scores, v.flatten(0, 1), self.dropout.mask(scores))
+            return mixed.unflatten(0, q.shape[:2])
+
+        parts = [queries * queries.shape[-1] ** -0.5, keys, values]
+        parts += [] if bias is None else [bias]
+        step = max(1, _SCORES_AT_ONCE // (queries.shape[1] * size[0] * size[1]))
+        if step >= len(queries):
+            return weigh(*parts)
+        return torch.cat(list(map(weigh, *(part.split(step) for part in parts))))
 
 
 class FlashAttention(Kernel):

@@ -1,0 +1,32 @@
+"""Weigh values by the softmax of scores. torch's own gradient of a softmax is slow on a CPU."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+
+class _SoftmaxProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+        weights = scores.softmax(-1).to(values.dtype)
+        mixed = torch.bmm(weights if mask is None else weights * mask, values)
+        ctx.save_for_backward(weights, values, mask, mixed)
+        return mixed
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        weights, values, mask, mixed = ctx.saved_tensors
+        grad = grad.contiguous()
+        used = weights if mask is None else weights * mask
+        # The softmax's sum over all keys equals this much shorter one (Dao et al. 2022).
+        expected = (grad * mixed).sum(-1, keepdim=True)
+        for_scores = torch.bmm(grad, values.mT).mul_(used).addcmul_(weights, expected, value=-1)
+        return for_scores, torch.bmm(used.mT, grad), None
+
+
+def softmax_product(scores: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+    """(softmax(scores) * mask) @ values, for [G, M, S] and [G, S, d]."""
+    return _SoftmaxProduct.apply(scores, values, mask)
