@@ -8,12 +8,13 @@ run: setup
 	$(BIN)/python train.py -m name=demo model=itransformer,seasonal_naive pred_len=24,48,96
 
 test: setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
 lint: setup
 	$(BIN)/python -m ruff check .
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/python -m mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: setup
 	$(PIP) --editable ".[bench]"

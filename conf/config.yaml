@@ -22,6 +22,8 @@ ablation: baseline
 loss: mse
 huber_delta: 1.0
 drop_last: true
+max_batch_series: null
+min_epoch_steps: 1
 
 # Shares of the training data. The test split is always whole.
 sampling:
@@ -34,11 +36,15 @@ optimizer:
   lr: 1e-4
   schedule: halving
   beta1: 0.9
+  eps: 1e-8
   first_epoch_share: 1.0
   warmup_epochs: 0
+  weight_decay: 0.0
+  averaging: 0.0
   pct_start: 0.3
 
 early_stopping:
+  monitor: loss
   patience: 3
   hold_off: 0
   restore_best: true

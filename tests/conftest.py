@@ -11,6 +11,11 @@ from varicast.cli import main
 from varicast.data import download
 
 
+def pytest_configure():
+    if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already have a core each
+        torch.set_num_threads(1)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

@@ -60,6 +60,7 @@ def random_batch(shape, windows=4, device="cpu"):
         future_calendar=values(shape.pred_len, len(shape.calendar)).clamp(-0.5, 0.5),
         covariates=values(shape.seq_len + shape.pred_len, shape.covariates),
         position=torch.arange(windows).to(device) + shape.seq_len,
+        tick=torch.arange(windows).to(device) + 1000,
     )
 
 

@@ -328,7 +328,7 @@ def test_arima_forecasts_as_statsmodels_does(order):
         arima.Arima(DataShape(2, 20, 7), order=order, max_rows=999),
         random_batch(DataShape(2, 20, 7)),
     )
-    model.estimate(rows)
+    model.estimate(rows, torch.arange(300))
     coefficients = model.fit(rows[:, 1].double().numpy()).params
     window = library.ARIMA(
         batch.past[3, :, 1].double().numpy(), order=order, trend="n", concentrate_scale=True

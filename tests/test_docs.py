@@ -1,3 +1,4 @@
+import json
 import re
 from pathlib import Path
 
@@ -5,7 +6,7 @@ from helpers import COMPOSER, ROOT, TINY, settings
 
 from varicast.config.checks import dotted_keys
 
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 
 
 def test_every_key_is_documented():
@@ -30,10 +31,13 @@ def test_links_lead_somewhere():
 
 
 def test_adding_a_model_as_the_docs_say(cli):
-    text = (ROOT / "docs/configuration.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
     python, yaml, command = re.findall(r"```\w*\n(.*?)```", text, re.DOTALL)
     Path("my_conf/model").mkdir(parents=True)
     Path("mynet.py").write_text(python)
     Path("my_conf/model/mine.yaml").write_text(yaml)
-    code, out, _ = cli(*command.split()[1:], *TINY)
-    assert (code, f"{25 * 128 + 129 * 8:,} parameters" in out) == (0, True)
+    code, out, _ = cli(*command.split()[1:], *TINY, "jobs=0")
+    assert (code, "12 finished, 0 failed" in out) == (0, True)
+    run = next(Path("multirun_outputs/default").glob("mine_*"))
+    assert json.loads((run / "result.json").read_bytes())["params"] == 25 * 128 + 129 * 8
+    assert cli("forecast", run, "--level", "80")[0] == 0

@@ -12,7 +12,7 @@ import varicast
 from varicast.batch import DataShape
 from varicast.data.module import ForecastData
 from varicast.training.checkpoint import Checkpoint
-from varicast.training.model import forecast_targets
+from varicast.training.model import build_model, forecast_targets
 
 ATTENTIONS = ("flash", "probsparse", "lsh", "flow")
 NAMES = [name for name in COMPOSER.options("model") if name != "reconstruction"]
@@ -122,6 +122,17 @@ def test_odd_shapes_under_bf16(name, shape):
     with torch.autocast("cpu", torch.bfloat16):
         forecast = forecast_targets(model, shape, batch)
     assert forecast.shape == (2, shape.pred_len, len(shape.scored))
+    if forecast.requires_grad:
+        forecast.sum().backward()
+    assert all(x.isfinite().all() for x in [forecast, *(w.grad for w in model.parameters())])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_one_window_in_fp32_at_a_width_for_onednn(name):
+    shape, config = DataShape(2, 64, 64, ("a",)), settings(f"model={name}").model
+    wide = {key: 64 for key in ("d_model", "d_ff") if key in config}
+    model = build_model(config | wide, shape).train()
+    forecast = model(random_batch(shape, windows=1))
     if forecast.requires_grad:
         forecast.sum().backward()
     assert all(x.isfinite().all() for x in [forecast, *(w.grad for w in model.parameters())])

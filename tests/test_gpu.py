@@ -1,5 +1,7 @@
 """What only a CUDA device can show. `python -m pytest -m gpu` runs these and their kin."""
 
+import re
+
 import numpy as np
 import pytest
 from helpers import TINY
@@ -10,6 +12,7 @@ import varicast
 from varicast.forecasting.backtest import backtest
 
 pytestmark = pytest.mark.gpu
+CAPTURABLE = [name for name in MODELS if not re.search("naive|arima|timesnet", name)]
 NEVER_WAIT = "trainer.callbacks=[{_target_:helpers.NeverWait}]"
 
 
@@ -23,22 +26,18 @@ def test_every_model_trains_and_then_forecasts_on_the_cpu(options, precision):
     assert np.isfinite(forecaster.predict(level=80).iloc[:, 1:]).all(axis=None)
 
 
-@pytest.mark.parametrize(
-    "options", ["", "features=MS", "inverted=false", "model=jtft", "sampling.batch_variates=0.5"]
-)
+@pytest.mark.parametrize("options", [*CAPTURABLE, "features=MS", "sampling.batch_variates=0.5"])
 def test_the_host_never_waits_within_an_epoch(options):
     record = varicast.train([*options.split(), *TINY, NEVER_WAIT, "trainer.log_every_n_steps=2"])
     assert record["epochs"] == 2
 
 
 @pytest.mark.parametrize("precision", ["bf16", 32])
-@pytest.mark.parametrize(
-    "options", ["", "features=MS drop_last=false", "model=jtft", "model=timesnet"]
-)
+@pytest.mark.parametrize("options", [*CAPTURABLE, "model=timesnet", "features=MS drop_last=false"])
 def test_graphs_give_the_same_score(options, precision):
-    run = [*options.split(), *TINY, "model.dropout=0", f"precision={precision}"]
+    run = [*options.split(), *TINY, f"precision={precision}"]
     eager, graphed = (varicast.train([*run, f"cuda_graphs={on}"]) for on in (False, True))
-    assert graphed["test"]["mse"] == pytest.approx(eager["test"]["mse"], rel=0.01)
+    assert graphed["test"]["mse"] == pytest.approx(eager["test"]["mse"], rel=0.05)  # other masks
 
 
 @pytest.mark.parametrize("graphs", [False, True])

@@ -33,6 +33,7 @@ def interrupted(overrides, epoch):
     [
         "model=itransformer",
         "model=jtft optimizer.schedule=one_cycle",
+        "model=itransformer_plus model.d_model=8 min_epoch_steps=1",
         "attention=lsh optimizer.lr=0.3 early_stopping.patience=2 trainer.max_epochs=9",
     ],
 )

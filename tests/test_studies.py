@@ -1,9 +1,10 @@
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import COMPOSER, TINY, make_model, random_batch, settings, use_model, write_run
+from helpers import COMPOSER, ROOT, TINY, make_model, random_batch, settings, use_model, write_run
 from torch.testing import assert_close
 
 import varicast
@@ -24,7 +25,7 @@ NARROWED = {
     "benchmark": ("model=itransformer,dlinear,naive", 3, 3),
     "promotion": (f"attention=full,flow {SMALL}", 4, 4),
     "lookback": (f"seq_len=16,32 attention=lsh {SMALL}", 4, 4),
-    "unseen_variates": (f"sampling.fold=0,4 {SMALL}", 6, 4),
+    "unseen_variates": (f"sampling.fold=0,4,9 {SMALL}", 6, 4),
     "sampled_variates": ("sampling.batch_variates=1,0.4", 2, 2),
     "few_samples": (SMALL, 2, 2),
     "ablation": (SMALL, 6, 6),
@@ -209,3 +210,38 @@ def test_isolated_runs_each_get_a_process():
     records = varicast.sweep([*command, *TINY])
     assert [record["status"] for record in records] == ["ok"] * 2
     assert len(list(Path().glob("process-*"))) == 2
+
+
+def test_models_never_share_a_cell_and_a_mean_needs_every_fold():
+    records = [
+        *(write_run(f"model=naive sampling.variates=0.5 sampling.fold={n}", 1 + n) for n in (0, 1)),
+        write_run("model=naive", 0.5),
+        write_run("model=dlinear sampling.variates=0.5", 0.1),
+    ]
+    view = View(
+        title="", rows="pred_len", columns="sampling.variates", values=["mse"], figure="bars"
+    )
+    found = [[cell.text for cell in row] for [row] in Study(Path(), view, records).table.sections]
+    assert found == [
+        ["demo model=dlinear", "24", "0.100", ""],
+        ["demo model=naive", "24", "1.500", "0.500"],
+    ]
+    by_model = view.model_copy(update={"rows": "variant"})
+    assert Study(Path(), by_model, records).table.sections[0][0][2].text == "incomplete"
+
+
+def test_a_study_of_ones_own_as_the_docs_say(cli):
+    text = (ROOT / "docs/studies.md").read_text(encoding="utf-8")
+    [yaml] = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
+    (file := Path("my_conf/experiment/mine.yaml")).parent.mkdir(parents=True)
+    command = ("train", "-m", "--config-dir", "my_conf", "experiment=mine", *TOY)
+    for slip in (
+        yaml.replace("model.e_layers=", "model.elayers="),
+        yaml.replace("rows: model.", "rows: "),
+    ):
+        file.write_text(slip)
+        code, _, error = cli(*command)
+        assert (code, "model.e_layers" in error) == (2, True)
+    file.write_text(yaml)
+    assert cli(*command)[0] == 0
+    assert len(pd.read_csv("multirun_outputs/mine/depth.csv")) == 6

@@ -177,3 +177,10 @@ def test_smaller_batches_accumulate_to_the_same_update():
     parts = varicast.train([*run, "batch_size=8", "trainer.accumulate_grad_batches=4"])
     assert parts["train_steps"] == whole["train_steps"] == 16
     assert parts["test"]["mse"] == approx(whole["test"]["mse"], rel=1e-4)
+
+
+def test_the_validation_loss_weighs_every_value_alike(train_on, frame_r):
+    frame_r["a"] = frame_r["a"] ** 2
+    frame_r.loc[150:155, "b"] = None
+    scores = train_on(frame_r, "batch_size=2")["val"]  # nine windows, in batches of eight and one
+    assert scores["loss"] == approx(scores["mse"], rel=1e-5)

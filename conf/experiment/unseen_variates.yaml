@@ -1,8 +1,8 @@
 # Liu et al., ICLR 2024: train and validate on a fifth of the variates, and test on all.
-# The paper trains on Solar with optimizer.lr=5e-4.
+# For Solar as published, add dataset=solar optimizer.lr=5e-4.
 unseen_variates:
   sweep: >-
-    model=itransformer,ci_transformer preset=none dataset=ecl,traffic,solar pred_len=96
+    model=itransformer,ci_transformer preset=none dataset=ecl,traffic pred_len=96
     model.factor=3 sampling.variates=1.0,0.2 sampling.fold=0,1,2,3,4
   view:
     title: Forecasting variates that training never saw

@@ -12,6 +12,7 @@ model:
 seq_len: 512
 optimizer:
   lr: 1e-3
+  eps: 1e-7
   schedule: constant
 early_stopping:
   patience: 5

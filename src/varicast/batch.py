@@ -46,6 +46,9 @@ class Batch(NamedTuple):
     """[B, L + T, K], standardised."""
     position: Tensor
     """[B]: the row number, in the whole series, of each window's first forecast step."""
+    tick: Tensor
+    """[B]: that step's number on the wall clock, so `tick % period` is its place in the season
+    whatever file it comes from. Without dates it is the position."""
 
 
 def pick(values: Tensor, variates: tuple[int, ...] | None) -> Tensor:

@@ -1,3 +1,3 @@
 # @package _global_
-# The settings of the Time-Series-Library (THUML).
+# The authors' published settings.
 seq_len: 36

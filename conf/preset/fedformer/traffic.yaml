@@ -1,4 +1,4 @@
 # @package _global_
-# The settings of the Time-Series-Library (THUML).
+# The authors' published settings.
 trainer:
   max_epochs: 3

@@ -40,7 +40,9 @@ def analyze(runs: Sequence[Path], out: Path | None, say: Callable[[str], None]) 
             save_figure(cka_figure(pd.DataFrame(points)), out / "cka.png")
             say(f"CKA against MSE: {out / 'cka.png'}")
     except OSError as error:
-        raise UserError(f"Cannot write {error.filename}: {error.strerror}.") from None
+        raise UserError(
+            f"Cannot write {error.filename or 'a temporary file'}: {error.strerror}."
+        ) from None
 
 
 def _record(run: Path) -> Record:

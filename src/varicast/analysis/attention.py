@@ -31,6 +31,7 @@ def _kernels(subject: Subject) -> list[Kernel]:
 def _matrices(subject: Subject, kernels: list[Kernel], batch: Batch) -> dict[str, Tensor]:
     """Each is [B, N, N]."""
     count, steps = subject.shape.variates, torch.arange(subject.shape.pred_len)
+    torch.manual_seed(subject.stored.settings.seed)  # the draws of ProbSparse, as in a forecast
     maps = list(attention_maps(subject.model, batch, only=kernels).values())
     # From the series, since a batch's truth holds the targets alone.
     rows = subject.series.values[(batch.position[:, None] + steps).numpy(), :count]

@@ -18,7 +18,7 @@ def errors(subject: Subject) -> dict[str, Finding]:
     sums = torch.zeros(3, len(shape.scored), shape.pred_len, dtype=torch.float64)
     by_window, done = np.empty(len(subject.origins)), 0
     for batch, truth in subject.batches("errors", subject.origins):
-        error = (subject.predict(batch) - truth).mT
+        error = (subject.predict(batch) - subject.truth(batch, truth)).mT
         squared = error.square()
         sums += torch.stack([squared.nansum(0), error.abs().nansum(0), (~error.isnan()).sum(0)])
         by_window[done : done + len(error)] = squared.flatten(1).nanmean(1)
@@ -33,6 +33,9 @@ def errors(subject: Subject) -> dict[str, Finding]:
     squared, absolute, count = sums.sum((1, 2)).tolist()
     totals = {"mse": squared / count, "mae": absolute / count, "windows": done}
     tables = {"error_by_step": by_step, "error_by_variate": by_variate}
+    findings = {"errors": Finding(_error_figure(by_step, by_variate), totals, tables)}
+    if hasattr(subject.model, "truth"):  # it makes no forecasts
+        return findings
 
     ranked = np.argsort(by_window)[: np.isfinite(by_window).sum()]
     chosen = {"best": ranked[0], "median": ranked[len(ranked) // 2], "worst": ranked[-1]}
@@ -44,10 +47,7 @@ def errors(subject: Subject) -> dict[str, Finding]:
         }
         for name, i in chosen.items()
     }
-    return {
-        "errors": Finding(_error_figure(by_step, by_variate), totals, tables),
-        "forecasts": Finding(_example_figure(subject, examples), examples),
-    }
+    return findings | {"forecasts": Finding(_example_figure(subject, examples), examples)}
 
 
 def _error_figure(by_step: pd.DataFrame, by_variate: pd.DataFrame) -> Figure:

@@ -17,7 +17,7 @@ from varicast.layers.blocks import Block
 from varicast.reporting.grouping import grouped
 from varicast.reporting.pictures import legend, line_style, panels
 
-_WINDOWS = 1024
+_MOST_WINDOWS, _FEWEST_WINDOWS, _MOST_VALUES = 1024, 32, 500_000_000
 _VALUES_AT_ONCE = 20_000_000
 
 
@@ -50,7 +50,7 @@ def gram(file: IO[bytes], rows: int) -> Tensor:
 
 
 def representations(subject: Subject) -> Finding:
-    ends, origins = _ends(subject.model), subject.evenly(_WINDOWS)
+    ends = _ends(subject.model)
     outputs: list[tuple[Tensor, slice | None]] = []
 
     def record(_block: nn.Module, _inputs: Any, options: dict[str, Any], output: Tensor) -> None:
@@ -60,6 +60,9 @@ def representations(subject: Subject) -> Finding:
         files = [stack.enter_context(TemporaryFile()) for _ in ends]
         for block in ends:
             stack.enter_context(block.register_forward_hook(record, with_kwargs=True))
+        subject.predict(subject.store.gather(torch.from_numpy(subject.origins[:1]))[0])
+        room = _MOST_VALUES // outputs[-1][0].numel()
+        origins = subject.evenly(max(_FEWEST_WINDOWS, min(_MOST_WINDOWS, room)))
         for batch, _ in subject.batches("CKA", origins):
             outputs.clear()
             subject.predict(batch)

@@ -15,8 +15,9 @@ from tqdm import tqdm
 from varicast.batch import Batch
 from varicast.data.windows import WindowLoader, WindowStore
 from varicast.forecasting.backtest import own_test_split
-from varicast.forecasting.forecaster import Forecaster
-from varicast.training.model import predict
+from varicast.runs.folder import RunFolder
+from varicast.training.checkpoint import Checkpoint
+from varicast.training.model import predict, truth_for
 
 
 class NotApplicable(Exception):
@@ -32,7 +33,7 @@ class Finding:
 
 class Subject:
     def __init__(self, folder: Path) -> None:
-        self.stored = Forecaster.load(folder).checkpoint
+        self.stored = Checkpoint.load(RunFolder(folder).checkpoint)
         self.model, self.shape = self.stored.model, self.stored.shape
         self.series, self.origins, _ = own_test_split(self.stored)
         self.store = WindowStore(self.series, self.stored.scaler, self.shape, torch.device("cpu"))
@@ -52,6 +53,9 @@ class Subject:
 
     def predict(self, batch: Batch) -> Tensor:
         return predict(self.model, self.shape, batch, self.stored.settings.seed)
+
+    def truth(self, batch: Batch, future: Tensor) -> Tensor:
+        return truth_for(self.model, self.shape, batch, future)
 
     def when(self, row: int) -> str:
         times = self.series.times

@@ -46,6 +46,8 @@ class Job:
     settings: Settings
     swept: tuple[str, ...] = ()
     """Those of the overrides whose keys the sweep varies."""
+    chooses_seq_len: bool = False
+    """Whether `settings.seq_len` only stands in, until the data has been read."""
     view: View | None = None
     """The table of a study that it belongs to."""
 
@@ -81,11 +83,21 @@ class Composer:
         ]
         if not multirun and len(composed) > 1:
             raise UserError(f"This command makes {len(composed)} runs. Add -m to sweep over them.")
+        given = set(map(key_of, overrides))
         # An option that some of the jobs lack is left out of those. One that all lack is a mistake.
         for key, complaint in composed[0][1].items():
-            if key in map(key_of, overrides) and all(key in others for _, others in composed):
+            # An experiment's own options may be idle, and unknown to a model put in its place.
+            misspelt = isinstance(complaint, _UnknownKey) and "model" not in given
+            if (key in given or misspelt) and all(key in others for _, others in composed):
                 raise complaint
-        return [job for job, _ in composed]
+        jobs = [job for job, _ in composed]
+        for view in {job.view.name: job.view for job in jobs if job.view}.values():
+            view.check_axes(job.settings for job in jobs)
+        return jobs
+
+    def first_job(self, overrides: Sequence[str]) -> Job:
+        grid, _ = next(self._grids(self._parsed(overrides)))
+        return next(self._expanded(grid))[0]
 
     def _parsed(self, overrides: Sequence[str]) -> list[Override]:
         return parse_overrides(overrides, OverridesParser.create(self._loader))
@@ -225,7 +237,9 @@ class Composer:
             if key_of(item) in idle and item != "ablation=baseline"
         }
         used = tuple(item for item in overrides if key_of(item) not in idle)
-        return Job(used, check_section(Settings, "", values)), complaints
+        if auto := values.get("seq_len") == "auto":
+            values["seq_len"] = 1
+        return Job(used, check_section(Settings, "", values), chooses_seq_len=auto), complaints
 
 
 class _UnknownKey(UserError):

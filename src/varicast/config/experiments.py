@@ -1,12 +1,15 @@
 """A study: named sweeps, each with a view of its results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from varicast.config.checks import dotted_keys, unknown_key
+from varicast.config.options import ROOT_OPTIONS
 from varicast.config.overrides import key_of
-from varicast.config.schema import Names, Section
+from varicast.config.schema import Names, Section, Settings
+from varicast.errors import UserError
 
 Measure = Literal["mse", "mae", "train_ms", "test_ms", "memory_mb", "params"]
 FileName = Annotated[str, Field(pattern=r"^[\w-]+$")]
@@ -24,6 +27,15 @@ class View(Section):
     labels: dict[str, str] = Field(default_factory=dict)
     gain_over: str | None = None
     increase_over: str | None = None
+
+    def check_axes(self, runs: Iterable[Settings]) -> None:
+        known = {"variant", "model", *ROOT_OPTIONS}
+        known.update(key for settings in runs for key in dotted_keys(settings.model_dump()))
+        for key in filter(None, (self.rows, self.columns)):
+            if key in ("seed", "dataset"):
+                raise UserError(f"{key} cannot be an axis: seeds are averaged, and datasets apart.")
+            if key not in known:
+                raise unknown_key(key, known)
 
 
 class Part(Section):

@@ -37,7 +37,8 @@ def answer(args: Namespace) -> None:
         parsed = parse_overrides(args.overrides, OverridesParser.create())
         args.overrides = [override.input_line for override in parsed]
     args.multirun = False
-    study = "experiment" in map(key_of, args.overrides)
-    if args.cfg or (study and not args.shell_completion):  # of a study, the first job
-        args.overrides = list(composer.jobs(args.overrides, multirun=study)[0].overrides)
+    if "experiment" in map(key_of, args.overrides) and not args.shell_completion:
+        args.overrides = list(composer.first_job(args.overrides).overrides)
+    elif args.cfg:
+        args.overrides = list(composer.jobs(args.overrides)[0].overrides)
     _run_hydra(args, get_args_parser(), answer, str(CONF_DIR), CONFIG_NAME)

@@ -123,8 +123,11 @@ class OptimizerConfig(Section):
     lr: Annotated[float, Field(gt=0)]
     schedule: Literal["halving", "decay", "constant", "cosine", "one_cycle"]
     beta1: Annotated[float, Field(ge=0, lt=1)]
+    eps: Annotated[float, Field(gt=0)]
     first_epoch_share: Annotated[float, Field(gt=0)]
     warmup_epochs: Annotated[int, Field(ge=0)]
+    weight_decay: Annotated[float, Field(ge=0)]
+    averaging: Annotated[float, Field(ge=0, lt=1)]
     pct_start: Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -143,6 +146,7 @@ class SamplingConfig(Section):
 
 
 class EarlyStoppingConfig(Section):
+    monitor: Literal["loss", "mse", "mae"]
     patience: PositiveInt | None
     hold_off: Annotated[int, Field(ge=0)]
     restore_best: bool
@@ -170,7 +174,9 @@ class Settings(Section):
     precision: Literal["auto", "bf16", 32]
     cuda_graphs: bool
     drop_last: bool
-    loss: Literal["mse", "huber"]
+    max_batch_series: PositiveInt | None
+    min_epoch_steps: PositiveInt
+    loss: Literal["mse", "huber", "mae", "spectral"]
     huber_delta: Annotated[float, Field(gt=0)]
     sampling: SamplingConfig
     optimizer: OptimizerConfig

@@ -31,6 +31,11 @@ class ForecastData(LightningDataModule):
         self.notes = (*loaded.notes, *notes)
         lengths = (settings.seq_len, settings.pred_len)
         self.splits = make_splits(self.end, settings.dataset, *lengths, self.series.breaks)
+        if settings.sampling.variates < 1 and "test" not in self.splits:
+            raise UserError(
+                "With sampling.variates, only the test split scores all variates. Give it rows "
+                "in dataset.split."
+            )
         self.sampling = Sampling(settings.sampling, self.shape, settings.seed)
         train = self.splits["train"]
         self.splits["train"] = train._replace(origins=self.sampling.windows(train.origins))
@@ -62,10 +67,12 @@ class ForecastData(LightningDataModule):
     def target_names(self) -> list[str]:
         return [self.series.columns[index] for index in self.shape.scored]
 
-    def training_rows(self) -> torch.Tensor:
-        """[rows, N], standardised, with NaN where a value is missing."""
+    def training_rows(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """[rows, N], standardised, with NaN where a value is missing; and each row's tick."""
         values = self.scaler.apply(self.series.values[: self.splits["train"].rows.stop])
-        return torch.from_numpy(values[:, self.sampling.seen])
+        return torch.from_numpy(values[:, self.sampling.seen]), self.store.ticks[
+            : len(values)
+        ].cpu()
 
     @cached_property
     def store(self) -> WindowStore:
@@ -90,8 +97,10 @@ class ForecastData(LightningDataModule):
 
     def train_dataloader(self) -> WindowLoader:
         origins = self.splits["train"].origins
-        size = min(self.settings.batch_size, len(origins))
         rank, ranks = self._share
+        size = min(self.settings.batch_size, len(origins))
+        if most := self.settings.max_batch_series:
+            size = min(size, max(ranks, most // len(self.sampling.seen)))
         # Every process must have a part of each batch, and an equal one.
         size -= size % ranks
         whole = size if self.settings.drop_last else ranks
@@ -100,7 +109,9 @@ class ForecastData(LightningDataModule):
             return self.trainer.current_epoch if self.trainer else 0
 
         def shuffled() -> NDArray[np.int64]:
-            order = np.random.default_rng([self.settings.seed, epoch()]).permutation(origins)
+            rng = np.random.default_rng([self.settings.seed, epoch()])
+            passes = -(-self.settings.min_epoch_steps * size // len(origins))
+            order = np.concatenate([rng.permutation(origins) for _ in range(passes)])
             return order[: len(order) // whole * whole]
 
         def variates(batches: int) -> NDArray[np.int64]:

@@ -17,6 +17,10 @@ def _count(share: float, whole: int) -> int:
     return max(1, int(Fraction(str(share)) * whole))  # in floating point, 0.29 * 100 is under 29
 
 
+class NoSuchFold(UserError):
+    pass
+
+
 class Sampling:
     def __init__(self, config: SamplingConfig, shape: DataShape, seed: int) -> None:
         if config.varies_variates and shape.targets is not None:
@@ -28,7 +32,7 @@ class Sampling:
         self.seen = list(range(shape.variates)[config.fold * size :][:size])
         """The variates of training and validation."""
         if not self.seen:
-            raise UserError(
+            raise NoSuchFold(
                 f"sampling.fold={config.fold} starts past the last of {shape.variates} variates. "
                 f"The last fold is {(shape.variates - 1) // size}."
             )

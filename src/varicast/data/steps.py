@@ -10,6 +10,7 @@ from varicast.errors import UserError
 
 _DAY = pd.Timedelta(days=1)
 _UNITS = {"D": _DAY, **{unit: pd.Timedelta(1, unit) for unit in ("h", "min", "s", "ms", "us")}}
+_MONDAY = np.datetime64("1970-01-05")
 _MONTHS = {"M": 1, "Q": 3, "Y": 12}
 
 
@@ -82,6 +83,15 @@ class Step:
             days = times.to_numpy().astype("datetime64[D]")
             return (np.busday_count(days[0], days) - 0.5 * ~np.is_busday(days)) / self._offset.n
         return ((times - times[0]) / self.length).to_numpy()
+
+    def ticks(self, clock: pd.DatetimeIndex) -> NDArray[np.int64]:
+        """How many whole steps each time of the wall clock lies after a fixed Monday."""
+        times = clock.to_numpy()
+        if self.months:
+            return times.astype("datetime64[M]").astype(np.int64) // self.months
+        if self.business:
+            return np.busday_count(_MONDAY, times.astype("datetime64[D]")) // self._offset.n
+        return (times - _MONDAY) // self.length.to_timedelta64()
 
     def after(self, start: pd.Timestamp, places: NDArray[np.int64]) -> pd.DatetimeIndex:
         """The times that lie `places` steps after `start`."""

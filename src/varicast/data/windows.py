@@ -11,6 +11,7 @@ from varicast.batch import Batch, DataShape
 from varicast.data import calendar
 from varicast.data.scaler import Scaler
 from varicast.data.series import Series
+from varicast.data.steps import Step
 
 
 def carried_forward(values: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -27,12 +28,20 @@ class WindowStore:
     """A standardised series and its calendar features, seen as overlapping windows."""
 
     def __init__(
-        self, series: Series, scaler: Scaler, shape: DataShape, device: torch.device
+        self,
+        series: Series,
+        scaler: Scaler,
+        shape: DataShape,
+        device: torch.device,
+        first_row: int = 0,
     ) -> None:
         """The series holds the variates, then the known-future covariates."""
         values = scaler.apply(series.values)
         self.has_missing = bool(np.isnan(values).any())
         dates = np.empty((len(series), 0), np.float32)
+        ticks = first_row + np.arange(len(series))
+        if series.clock is not None and series.layout.freq:
+            ticks = Step(series.layout.freq).ticks(series.clock)
         if series.clock is not None:
             dates = calendar.features(series.clock, shape.calendar)
 
@@ -49,6 +58,7 @@ class WindowStore:
         known = torch.cat([on_device(dates), filled[shape.variates :]])
 
         self.device = device
+        self.ticks = torch.from_numpy(ticks).to(device)
         self._shape = shape
         self._past = windows(filled[: shape.variates], shape.seq_len)
         self._truth = windows(truth, shape.pred_len)
@@ -71,6 +81,7 @@ class WindowStore:
             future_calendar=known[:, seq_len:, :features],
             covariates=known[..., features:],
             position=origins,
+            tick=self.ticks.index_select(0, origins),
         )
         return batch, self._truth.index_select(0, origins).mT
 

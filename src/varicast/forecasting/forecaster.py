@@ -143,9 +143,9 @@ class Forecaster:
         ):
             names = ", ".join(np.array(window.columns)[stale])
             warnings.warn(f"No recent value, so an older one stands in: {names}.", stacklevel=3)
-        store = WindowStore(window, stored.scaler, shape, torch.device("cpu"))
-        batch, _ = store.gather(torch.tensor([shape.seq_len]))
         first_row = start + (stored.tail_start if data is None else 0)
+        store = WindowStore(window, stored.scaler, shape, torch.device("cpu"), first_row)
+        batch, _ = store.gather(torch.tensor([shape.seq_len]))
         batch = batch._replace(position=batch.position + first_row)
 
         scaler = stored.scaler.select(shape.scored)

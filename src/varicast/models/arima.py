@@ -56,7 +56,7 @@ class Arima(nn.Module):
                 coefficients = model(series).fit(return_params=True, low_memory=True)
             return model(np.arange(len(self.to_state[0])) % 2.0).filter(coefficients)
 
-    def estimate(self, rows: Tensor) -> None:
+    def estimate(self, rows: Tensor, _ticks: Tensor) -> None:
         for variate in self.scored:
             found = self.fit(rows[:, variate].double().numpy()).filter_results
             step, read = found.transition[..., 0], found.design[0, :, 0]

@@ -1,9 +1,12 @@
 """A stacked LSTM."""
 
+from contextlib import nullcontext
+
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from varicast.batch import DataShape
+from varicast.layers.precision import in_fp32
 from varicast.models.options import Rate
 from varicast.models.summarising import Summarising
 
@@ -14,7 +17,9 @@ class LastState(nn.Module):
         self.recurrent = recurrent
 
     def forward(self, past: Tensor) -> Tensor:
-        return self.recurrent(past.transpose(0, 1).contiguous())[0][-1]
+        # Under autocast cuDNN would run in fp16, whose gradients vanish without loss scaling.
+        with in_fp32(past.device) if past.is_cuda else nullcontext():
+            return self.recurrent(past.transpose(0, 1).contiguous())[0][-1]
 
 
 def lstm(

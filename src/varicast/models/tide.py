@@ -19,7 +19,7 @@ class DenseBlock(nn.Module):
     ) -> None:
         super().__init__()
         self.first, self.skip = Linear(inputs, hidden), Linear(inputs, outputs)
-        self.rest = nn.Sequential(nn.ReLU(inplace=True), Linear(hidden, outputs), Dropout(dropout))
+        self.rest = nn.Sequential(nn.ReLU(), Linear(hidden, outputs), Dropout(dropout))
         self.norm = nn.LayerNorm(outputs) if norm else nn.Identity()
 
     def forward(self, x: Tensor, common: Tensor | None = None) -> Tensor:
@@ -29,7 +29,7 @@ class DenseBlock(nn.Module):
             if common is None:
                 return layer(x)
             own, other = layer.weight.split([x.shape[-1], common.shape[-1]], 1)
-            return linear(x, own.contiguous()).add_(linear(common, other.contiguous(), layer.bias))
+            return linear(x, own.contiguous()) + linear(common, other.contiguous(), layer.bias)
 
         return self.norm(self.rest(apply(self.first)) + apply(self.skip))
 

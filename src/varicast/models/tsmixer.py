@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
@@ -11,6 +12,20 @@ from varicast.layers.dropout import Dropout
 from varicast.layers.linear import Linear
 from varicast.layers.norm import AffineInstanceNorm
 from varicast.models.options import Rate
+
+
+class CellNorm(nn.BatchNorm1d):
+    """BatchNorm of every cell of a window on its own, with the settings of Keras."""
+
+    def __init__(self, cells: int) -> None:
+        super().__init__(cells, eps=1e-3, momentum=0.01)
+
+    def forward(self, series: Tensor) -> Tensor:
+        cells = series.flatten(1)
+        if len(cells) > 1:
+            return super().forward(cells).view_as(series)
+        stored = (self.running_mean, self.running_var, self.weight, self.bias)  # one has no spread
+        return F.batch_norm(cells, *stored, eps=self.eps).view_as(series)
 
 
 class MixerBlock(nn.Module):
@@ -26,17 +41,13 @@ class MixerBlock(nn.Module):
         )
         self.across = FeedForward(variates, hidden, dropout if authors else 0, "relu")
         self.dropout = Dropout(dropout)
-        # Every cell of a window is a feature of its own. The settings are those of Keras.
         self.norms = nn.ModuleList(
-            nn.BatchNorm1d(steps * variates, eps=1e-3, momentum=0.01) if authors else nn.Identity()
-            for _ in range(2)
+            CellNorm(steps * variates) if authors else nn.Identity() for _ in range(2)
         )
 
     def forward(self, series: Tensor) -> Tensor:
-        normed = self.norms[0](series.flatten(1)).view_as(series)
-        series = series + self.dropout(self.along(normed))
-        normed = self.norms[1](series.flatten(1)).view_as(series)
-        return series + self.dropout(self.across(normed.mT.contiguous())).mT
+        series = series + self.dropout(self.along(self.norms[0](series)))
+        return series + self.dropout(self.across(self.norms[1](series).mT.contiguous())).mT
 
 
 class TSMixer(nn.Module):

@@ -8,6 +8,7 @@ from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
 from varicast.config.experiments import Measure, View
+from varicast.config.options import ROOT_OPTIONS
 from varicast.reporting.grouping import Trial, grouped, task_keys, trials
 from varicast.reporting.results import Cell, Table, natural, shown
 from varicast.runs.files import write_text
@@ -31,9 +32,12 @@ SCALES: dict[Measure, Scale] = {
     "mae": _error("mae"),
     "train_ms": Scale("train ms", "ms per training step", ",.1f", lambda r: r["step_ms"]["train"]),
     "test_ms": Scale("test ms", "ms per test batch", ",.1f", lambda r: r["step_ms"]["test"]),
-    "memory_mb": Scale("MB", "peak memory (MB)", ",.0f", lambda r: r["peak_memory_mb"]),
+    "memory_mb": Scale(
+        "MB", "peak memory in training (MB)", ",.0f", lambda r: r["train_memory_mb"]
+    ),
     "params": Scale("parameters", "parameters", ",.0f", lambda r: r["params"]),
 }
+_VARIANT_KEYS = ("model", *ROOT_OPTIONS)
 _AVERAGED = ("pred_len", "sampling.fold")
 
 
@@ -66,7 +70,12 @@ class Study:
         self.folder, self.view = folder, view
         self._trials, _ = trials(records)
         axes = (view.rows, view.columns, *_AVERAGED)
+        self._by_horizon = "pred_len" in (view.rows, view.columns)
         self._keys = [key for key in task_keys(self._trials) if key not in axes]
+        # Different models are never rivals for one cell, as settings are.
+        for key in () if "variant" in axes else _VARIANT_KEYS:
+            if key not in axes and len({t.runs[0][key] for t in self._trials} - {None}) > 1:
+                self._keys.append(key)
         self.cells: dict[Place, list[Trial]] = {}
         """For each horizon and fold, the trial that is best on validation."""
         for place, group in grouped(self._trials, self._place).items():
@@ -78,7 +87,7 @@ class Study:
 
     def _place(self, trial: Trial) -> Place:
         def value(key: str | None) -> str:
-            if key in ("variant", "model", "attention", "inverted", "ablation"):
+            if key in ("variant", *_VARIANT_KEYS):
                 return trial.variant if key == "variant" else shown(trial.runs[0][key])
             return shown(trial.options.get(key or ""))
 
@@ -99,17 +108,19 @@ class Study:
     def file(self, suffix: str) -> Path:
         return self.folder / f"{self.view.name}.{suffix}"
 
-    def horizons(self, task: str, row: str) -> list[int]:
-        """Those that a cell of this row must cover, so that its mean can be compared."""
-        by_row = self.view.rows == "pred_len"
-        cells = (c for (t, r, _), c in self.cells.items() if t == task and (r == row or not by_row))
-        return sorted({trial.options["pred_len"] for cell in cells for trial in cell})
+    def _covered(self, task: str, key: str) -> list[int]:
+        cells = (cell for place, cell in self.cells.items() if place[0] == task)
+        return sorted({trial.options[key] for cell in cells for trial in cell})
 
     def estimate(self, place: Place, measure: Measure) -> Estimate | None:
-        parts = self.cells.get(place, [])
-        if not parts or {t.options["pred_len"] for t in parts} != set(self.horizons(*place[:2])):
+        """None unless the cell has all horizons and folds of its task, so that means compare."""
+        if not (parts := self.cells.get(place)):
             return None
-        return Estimate.of(parts, SCALES[measure])
+        horizons, folds = (len(self._covered(place[0], key)) for key in _AVERAGED)
+        if parts[0].options["sampling.variates"] == 1:
+            folds = 1
+        whole = len(parts) == (1 if self._by_horizon else horizons) * folds
+        return Estimate.of(parts, SCALES[measure]) if whole else None
 
     def rows(self) -> list[dict[str, Any]]:
         """The numbers in long form."""
@@ -169,8 +180,8 @@ class Study:
 
     def _notes(self) -> list[str]:
         notes = []
-        if self.view.rows != "pred_len":
-            by_horizons = grouped(self.tasks, lambda task: tuple(self.horizons(task, "")))
+        if not self._by_horizon:
+            by_horizons = grouped(self.tasks, lambda task: tuple(self._covered(task, "pred_len")))
             for horizons, tasks in by_horizons.items():
                 start = "Mean over horizons" if len(horizons) > 1 else "Horizon"
                 notes.append(f"{start} {', '.join(map(str, horizons))}: {', '.join(tasks)}.")
@@ -180,6 +191,12 @@ class Study:
             notes.append("± is the sample deviation over seeds.")
         if sum(map(len, self.cells.values())) < len(self._trials):
             notes.append("Of several settings, each cell has the one that is best on validation.")
+        if failed := sum(len(trial.runs) - len(trial.finished) for trial in self._trials):
+            notes.append(f"{failed} run(s) failed, so some cells have fewer seeds or none.")
+        if {"train_ms", "test_ms", "memory_mb"}.intersection(self.view.values):
+            places = (run["environment"] for trial in self._trials for run in trial.finished)
+            machines = {"{hardware}, {threads} thread(s), {precision}".format(**p) for p in places}
+            notes.append(f"Measured on: {'; '.join(sorted(machines))}.")
         if any(not run["test"] for trial in self._trials for run in trial.finished):
             notes.append("Validation scores where there is no test split.")
         return notes

@@ -10,7 +10,9 @@ from hydra.utils import get_object
 
 from varicast.config.composer import Job
 from varicast.config.schema import Settings
+from varicast.data.lookback import choose_seq_len
 from varicast.data.module import ForecastData
+from varicast.data.sampling import NoSuchFold
 from varicast.data.sources import load
 from varicast.errors import UserError
 from varicast.runs.code import code_checksum
@@ -30,16 +32,29 @@ def plan(jobs: Sequence[Job], *, here: bool = True) -> list[Planned]:
     distinct: dict[tuple[Path, str], Planned] = {}
     for job in jobs:
         (build_trainer if here else trainer_options)(job.settings)
-        planned = identify(job)
+        planned = identify(_with_seq_len(job))
         place = (job.settings.output_folder, planned.identity.id)
         if place not in distinct:
-            distinct[place] = _examine(planned)
+            try:
+                distinct[place] = _examine(planned)
+            except NoSuchFold:
+                if len(jobs) == 1:
+                    raise
+                continue  # a sweep over folds suits data with fewer
         if job.view:
             distinct[place] = replace(distinct[place], views=(*distinct[place].views, job.view))
     plans = list(distinct.values())
     if all(planned.problem for planned in plans):
-        raise UserError(plans[0].problem)
+        raise UserError(plans[0].problem if plans else "The data has none of these folds.")
     return plans
+
+
+def _with_seq_len(job: Job) -> Job:
+    if job.chooses_seq_len:
+        with suppress(UserError):  # no look-back fits: examining the job will say why
+            chosen = job.settings.model_copy(update={"seq_len": choose_seq_len(job.settings)})
+            return replace(job, settings=chosen, chooses_seq_len=False)
+    return job
 
 
 def identify(job: Job) -> Planned:
@@ -72,6 +87,8 @@ def _examine(planned: Planned) -> Planned:
             weights = sum(
                 weight.numel() for weight in build_model(settings.model, data.shape).parameters()
             )
+    except NoSuchFold:
+        raise
     except UserError as error:
         return replace(planned, problem=str(error))
     return replace(

@@ -1,4 +1,4 @@
-"""Early stopping and the choice of the best weights, both by validation loss."""
+"""Early stopping and the choice of the best weights, both on validation."""
 
 import math
 from typing import Any, cast
@@ -43,7 +43,9 @@ class BestEpoch(Callback):
             trainer.should_stop = True
         elif self._config.hold_off and epoch <= self._config.hold_off:
             return
-        elif self.scores is None or scores["loss"] <= self.scores["loss"]:
+        elif (
+            self.scores is None or scores[self._config.monitor] <= self.scores[self._config.monitor]
+        ):
             self.epoch, self.scores, self._waited = epoch, scores, 0
             self._weights = {name: x.clone() for name, x in module.model.state_dict().items()}
         else:

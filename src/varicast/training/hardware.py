@@ -19,6 +19,12 @@ def has_bf16(device_type: str) -> bool:
     return False
 
 
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return str(torch.cpu.get_capabilities().get("cpu_name", platform.machine()))
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from returning each step's buffers to the kernel, to fault them in again.
 

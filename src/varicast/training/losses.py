@@ -1,9 +1,10 @@
 """What training minimises."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from varicast.batch import Batch, DataShape
+from varicast.batch import Batch, DataShape, pick
 from varicast.config.schema import Settings
 from varicast.training.model import forecast_targets
 
@@ -18,6 +19,9 @@ class Objective(nn.Module):
         self.model, self._shape, self._settings, self._masked = model, shape, settings, masked
 
     def forward(self, batch: Batch, truth: Tensor) -> Tensor:
+        if members := getattr(self.model, "members", None):  # each learns on its own
+            forecasts = (pick(forecast, self._shape.targets) for forecast in members(batch))
+            return torch.stack([self.of(forecast, truth)[0] for forecast in forecasts]).mean()
         return self.of(forecast_targets(self.model, self._shape, batch), truth)[0]
 
     def of(self, forecast: Tensor, truth: Tensor) -> tuple[Tensor, Tensor | int]:
@@ -32,6 +36,15 @@ class Objective(nn.Module):
 
     def _mean(self, forecast: Tensor, truth: Tensor) -> Tensor:
         """Of [B, N, T]."""
-        if self._settings.loss == "huber":
-            return F.huber_loss(forecast, truth, delta=self._settings.huber_delta)
+        match self._settings.loss:
+            case "huber":
+                return F.huber_loss(forecast, truth, delta=self._settings.huber_delta)
+            case "mae":
+                return F.l1_loss(forecast, truth)
+            case "spectral":  # after FreDF (Wang et al., ICLR 2025)
+                error = forecast - truth
+                real, imaginary = torch.view_as_real(torch.fft.rfft(error, norm="ortho")).unbind(-1)
+                return (
+                    error.abs().mean() + (real * real + imaginary * imaginary + 1e-10).sqrt().mean()
+                )
         return F.mse_loss(forecast, truth)

@@ -1,6 +1,7 @@
 """Make a model from its options and call it. Nothing here needs Lightning."""
 
 import sys
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -87,6 +88,10 @@ def predict(model: nn.Module, shape: DataShape, batch: Batch, seed: int) -> Tens
 
     That takes fp32 throughout, and the same draws at every call for models that sample.
     """
-    with in_fp32(batch.past.device), torch.random.fork_rng(devices=[]):
+    # Left alone, cuDNN rounds convolutions to TF32.
+    exact = (
+        torch.backends.cudnn.flags(True, allow_tf32=False) if batch.past.is_cuda else nullcontext()
+    )
+    with exact, in_fp32(batch.past.device), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
         return forecast_targets(model, shape, batch)

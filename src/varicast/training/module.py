@@ -9,7 +9,7 @@ import torch
 from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
-from torchmetrics import MeanMetric
+from torchmetrics import SumMetric
 
 from varicast.batch import Batch
 from varicast.config.schema import Settings
@@ -36,7 +36,7 @@ class ForecastModule(LightningModule):
         self.settings = settings
         self._data = data
         self._prepared = False
-        self._val_loss = MeanMetric(nan_strategy="disable")
+        self._val_loss = SumMetric(nan_strategy="disable")
         self.scores: dict[str, dict[str, Any]] = {}
         """The latest scores: `val`, `test`, and `naive` for the naive forecast of `test`."""
 
@@ -53,7 +53,7 @@ class ForecastModule(LightningModule):
             return
         self._prepared = True
         if estimate := getattr(self.model, "estimate", None):
-            estimate(data.training_rows())
+            estimate(*data.training_rows())
         if prepare := getattr(self.model, "prepare", None):
             batches = data.in_order(data.splits["train"].origins, store=data.seen_store)
             prepare(batch for batch, _ in batches)
@@ -83,7 +83,7 @@ class ForecastModule(LightningModule):
             forecast = self.predict(batch)
             self._val_errors[0].update(forecast, truth)
             loss, known = self._objective[0].of(forecast, truth)
-            self._val_loss.update(loss, known + loss.new_zeros(()))  # a number would be copied over
+            self._val_loss.update(loss * known)
 
     def on_test_start(self) -> None:
         data = self._data
@@ -106,9 +106,9 @@ class ForecastModule(LightningModule):
         torch.manual_seed(int(state.generate_state(1)[0]))
 
     def on_validation_epoch_end(self) -> None:
-        self.scores["val"] = self._val_errors[0].compute() | {
-            "loss": float(self._val_loss.compute())
-        }
+        scores = self._val_errors[0].compute()
+        loss = float(self._val_loss.compute()) / (scores["values"] or float("nan"))
+        self.scores["val"] = scores | {"loss": loss}
         self._val_errors[0].reset()
         self._val_loss.reset()
 
@@ -123,7 +123,14 @@ class ForecastModule(LightningModule):
         weights = dict(self.model.named_parameters())
         groups = [{"params": [weights.pop(name)], "lr": rate} for name, rate in own.items()]
         groups.insert(0, {"params": list(weights.values())})
-        optimizer = torch.optim.Adam(groups, config.lr, betas, fused=fused)
+        optimizer = torch.optim.AdamW(
+            groups,
+            config.lr,
+            betas,
+            config.eps,
+            weight_decay=config.weight_decay,
+            fused=fused or None,
+        )
         return {
             "optimizer": optimizer,
             "lr_scheduler": make_scheduler(optimizer, config, self.trainer),

@@ -27,6 +27,8 @@ class Progress(Callback):
         """`options` is the config's `trainer`. A `status` file, for a sweep, replaces the bar."""
         self.earlier_seconds = 0.0
         """Spent before an interruption."""
+        self.train_memory: int | None = None
+        """The peak before any scoring."""
         self._started = time.perf_counter()
         self._board = board
         self._status = status
@@ -118,6 +120,8 @@ class Progress(Callback):
 
     def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._record_losses(trainer, wait=True)
+        if trainer.global_step and self.train_memory is None:
+            self.train_memory = self.memory.megabytes
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.sanity_checking:

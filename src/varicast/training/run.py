@@ -23,11 +23,12 @@ from varicast.runs.identity import Identity
 from varicast.runs.log import logging_to
 from varicast.runs.ranks import is_leader
 from varicast.training import board
+from varicast.training.averaging import Averaging
 from varicast.training.best_epoch import BestEpoch
 from varicast.training.build import build_trainer, quiet_frameworks
 from varicast.training.checkpoint import Checkpoint, tail_of
 from varicast.training.clock import StepClock
-from varicast.training.hardware import keep_freed_memory
+from varicast.training.hardware import device_name, keep_freed_memory
 from varicast.training.model import build_model
 from varicast.training.module import ForecastModule
 from varicast.training.plot import forecast_figure
@@ -48,8 +49,10 @@ def run(settings: Settings, identity: Identity, folder: RunFolder, *, bar: bool)
     seed_everything(settings.seed, verbose=False)
     module = ForecastModule(build_model(settings.model, data.shape), settings, data)
     best, last = BestEpoch(settings.early_stopping), LastEpoch(folder.last_epoch)
+    # First, so that the best weights have the last word when training ends.
+    averaging = [Averaging(decay)] if (decay := settings.optimizer.averaging) else []
     if not is_leader():
-        _train_and_test(build_trainer(settings, [best, last]), module, data, last)
+        _train_and_test(build_trainer(settings, [*averaging, best, last]), module, data, last)
         return None
 
     config_text = OmegaConf.to_yaml(settings.model_dump(mode="json"))
@@ -62,7 +65,7 @@ def run(settings: Settings, identity: Identity, folder: RunFolder, *, bar: bool)
         stack.callback(folder.clear_progress)
         progress = Progress(writer, settings.trainer, None if bar else folder.progress)
         clock = StepClock()
-        trainer = build_trainer(settings, [best, progress, clock, last])
+        trainer = build_trainer(settings, [*averaging, best, progress, clock, last])
         _train_and_test(trainer, module, data, last)
 
         start = data.end - settings.seq_len
@@ -78,6 +81,7 @@ def run(settings: Settings, identity: Identity, folder: RunFolder, *, bar: bool)
             "train_steps": trainer.global_step,
             "seconds": round(time.perf_counter() - started + progress.earlier_seconds, 3),
             "step_ms": clock.milliseconds(),
+            "train_memory_mb": progress.train_memory,
             "peak_memory_mb": progress.memory.megabytes,
             **{split: module.scores.get(split) for split in ("val", "test", "naive")},
             "notes": best.notes,
@@ -146,6 +150,7 @@ def _require_finite(scores: dict[str, Any] | None, split: str) -> None:
 def _environment(trainer: Trainer) -> dict[str, Any]:
     return {
         "device": str(trainer.strategy.root_device),
+        "hardware": device_name(trainer.strategy.root_device),
         "processes": trainer.world_size,
         "threads": torch.get_num_threads(),
         "precision": "bf16" if trainer.precision == "bf16-mixed" else "32",

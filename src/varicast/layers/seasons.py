@@ -1,0 +1,62 @@
+"""The mean course of each variate over a season."""
+
+import torch
+from torch import Tensor, nn
+
+_WEEK = 7
+
+
+def over_window(table: Tensor, start: Tensor, length: int) -> Tensor:
+    """`length` steps of the cycles [N, P] from each of the ticks `start` [B]: [B, N, length]."""
+    period = table.shape[1]
+    repeated = table.repeat(1, (length - 2) // period + 2)
+    return repeated.unfold(1, length, 1).transpose(0, 1).index_select(0, start % period)
+
+
+def _trusted_means(values: Tensor, ticks: Tensor, period: int) -> Tensor:
+    """[N, period], shrunk toward 0 as far as alternate cycles disagree."""
+    slots = ticks % (2 * period)
+    sums, counts = (
+        values.new_zeros(len(values), 2 * period).index_add_(1, slots, x).unflatten(1, (2, -1))
+        for x in (values.nan_to_num(), (~values.isnan()).to(values.dtype))
+    )
+    even, odd = (sums / counts.clamp(min=1)).unbind(1)
+    means = sums.sum(1) / counts.sum(1).clamp(min=1)
+    signal = (even * odd).mean(1, keepdim=True)  # their noises are independent
+    return means * (signal / means.square().mean(1, keepdim=True)).nan_to_num().clamp(0, 1)
+
+
+class SeasonalProfile(nn.Module):
+    """A cycle of `period` steps, and what one of seven times that length adds to it."""
+
+    table: Tensor
+
+    def __init__(self, variates: int, period: int) -> None:
+        super().__init__()
+        self.period = period
+        self.register_buffer("table", torch.zeros(variates, _WEEK * period))
+
+    def estimate(self, rows: Tensor, ticks: Tensor) -> None:
+        """From the training rows [rows, N]."""
+        values = rows.T.double()
+        profile = torch.zeros(self.table.shape, dtype=torch.float64)
+        for period in (self.period, _WEEK * self.period):
+            if 1 < period <= len(rows) // 3:
+                # Without the level, which drifts, a few cycles suffice.
+                rest = values - profile[:, ticks % profile.shape[1]]
+                level = _moving_mean(rest, period)
+                inner = slice(period // 2, period // 2 + level.shape[1])
+                means = _trusted_means(rest[:, inner] - level, ticks[inner], period)
+                profile += means.repeat(1, profile.shape[1] // period)
+        self.table.copy_(profile)
+
+    def forward(self, start: Tensor, length: int) -> Tensor:
+        return over_window(self.table, start, length)
+
+
+def _moving_mean(values: Tensor, width: int) -> Tensor:
+    """Of the known values in each whole window along [N, rows]."""
+    sums, counts = (
+        nn.functional.pad(x.cumsum(1), (1, 0)) for x in (values.nan_to_num(), ~values.isnan())
+    )
+    return (sums[:, width:] - sums[:, :-width]) / (counts[:, width:] - counts[:, :-width])

@@ -1,0 +1,125 @@
+"""itransformer_plus, and the options that came with it."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import TINY, settings
+from torch import nn
+from torch.testing import assert_close
+
+import varicast
+from varicast.batch import DataShape
+from varicast.data.module import ForecastData
+from varicast.data.steps import Step
+from varicast.layers.seasons import SeasonalProfile, over_window
+from varicast.training.checkpoint import Checkpoint
+from varicast.training.losses import Objective
+
+BRIEF = ["model=itransformer_plus", "model.d_model=16", "model.d_ff=16", "trainer.max_epochs=1"]
+
+
+@pytest.mark.parametrize(
+    ("loss", "error", "expected"),
+    [
+        ("mae", [3, -1, 0, 0], 1),
+        ("spectral", [1, 1, 1, 1], 1 + 2 / 3),  # bins 2, 0 and 0
+        ("spectral", [2, 0, 0, 0], 0.5 + 1),  # bins 1, 1 and 1
+    ],
+)
+def test_losses(loss, error, expected):
+    objective = Objective(nn.Identity(), DataShape(1, 4, 4), settings(f"loss={loss}"), masked=False)
+    found, _ = objective.of(torch.tensor(error).float()[None, :, None], torch.zeros(1, 4, 1))
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("restore", [True, False])
+def test_averaging_scores_and_keeps_the_mean_without_disturbing_training(restore):
+    def weights(steps, decay):
+        run = [
+            "model=dlinear",
+            *TINY,
+            "optimizer.schedule=constant",
+            "trainer.limit_train_batches=1",
+        ]
+        run += [f"trainer.max_epochs={steps}", f"optimizer.averaging={decay}", "optimizer.lr=1e-4"]
+        record = varicast.train([*run, f"early_stopping.restore_best={restore}"])
+        assert record["best_epoch"] in (None, steps)
+        return Checkpoint.load(Path(record["folder"], "best.ckpt")).model.trend.weight
+
+    first, second, third = (weights(steps, 0) for steps in (1, 2, 3))
+    assert_close(weights(3, 0.6), 0.6 * (first + second) / 2 + 0.4 * third, atol=1e-7, rtol=0)
+
+
+def test_batches_and_epochs_follow_the_data():
+    data = ForecastData(settings(*TINY, "max_batch_series=50", "min_epoch_steps=40"))
+    origins = torch.stack([batch.position for batch, _ in data.train_dataloader()])
+    assert origins.shape == (2 * 249 // 8, 50 // 6)
+    assert origins.flatten().bincount().max() == 2
+
+
+@pytest.mark.parametrize(
+    ("step", "times", "period", "places"),
+    [
+        ("h", ["2024-03-04 00:00", "2031-07-09 05:00"], 24, [0, 5]),
+        ("D", ["1901-01-07", "2024-03-06"], 7, [0, 2]),
+        ("B", ["2024-03-04", "2024-03-15"], 5, [0, 4]),
+        ("ME", ["2020-01-31", "2023-11-30"], 12, [0, 10]),
+    ],
+)
+def test_ticks_follow_the_calendar(step, times, period, places):
+    assert (Step(step).ticks(pd.DatetimeIndex(times)) % period).tolist() == places
+
+
+def test_a_cycle_over_windows():
+    found = over_window(torch.tensor([[10, 11, 12]]), torch.tensor([-1, 4]), 5)
+    assert found[:, 0].tolist() == [[12, 10, 11, 12, 10], [11, 12, 10, 11, 12]]
+
+
+def test_the_profile_finds_day_and_week_through_drift_and_gaps_but_not_in_noise():
+    torch.manual_seed(0)
+    ticks = torch.arange(5, 8405)
+    season = torch.sin(2 * math.pi * ticks / 24) + 0.5 * torch.cos(2 * math.pi * ticks / 168)
+    rows = torch.stack([season + ticks / 500, 0 * season, 0 * season], 1)
+    rows[:, :2] += 0.2 * torch.randn(8400, 2)
+    rows[torch.rand(8400) < 0.1] = torch.nan
+    profile = SeasonalProfile(3, 24)
+    profile.estimate(rows, ticks)
+    seasonal, noise, flat = profile(ticks[:1], 200)[0]
+    assert_close(seasonal, season[:200], atol=0.12, rtol=0)
+    assert noise.square().mean().sqrt() < 0.015  # unshrunk means would have 0.03
+    assert not flat.any()
+
+
+def test_a_forecast_keeps_the_season_whatever_row_its_file_starts_at(train_on):
+    dates = pd.date_range("2024-01-01", periods=1000, freq="h")
+    noise = np.random.default_rng(0).normal(0, 0.1, 1000)
+    frame = pd.DataFrame({"date": dates, "y": 10.0 * (dates.hour == 20) + noise})
+    forecaster = varicast.Forecaster.load(train_on(frame, *BRIEF, "seq_len=6")["folder"])
+    own = forecaster.predict()  # a look-back of six hours holds no sign of the peak
+    assert own["y"].tolist() == pytest.approx(10.0 * (own["date"].dt.hour == 20), abs=0.3)
+    pd.testing.assert_frame_equal(forecaster.predict(frame[-13:]), own)
+
+
+def test_known_future_columns_and_gaps(train_on):
+    driver = np.random.default_rng(0).normal(size=1500)
+    frame = pd.DataFrame({"driver": driver, "y": 3 * driver})
+    frame.loc[::11, "y"] = np.nan
+    known = ["dataset.target=y", "dataset.future=driver", "pred_len=4", "optimizer.lr=0.01"]
+    assert train_on(frame, *BRIEF, *known, "min_epoch_steps=150")["test"]["mse"] < 0.2
+
+
+@pytest.mark.parametrize(("echo", "expected"), [(5, 8), (150, 192)])
+def test_an_automatic_look_back_just_reaches_what_matters(echo, expected, train_on):
+    values = np.random.default_rng(0).normal(size=(6000, 3))
+    for row in range(echo, 6000):
+        values[row] += 0.9 * values[row - echo]
+    frame = pd.DataFrame(values, columns=list("abc"))
+    record = train_on(frame, "seq_len=auto", "pred_len=2")
+    assert record["seq_len"] == expected
+    assert train_on(frame, f"seq_len={expected}", "pred_len=2")["folder"] == record["folder"]
+    frame.iloc[4800:] = 0  # the test rows have no say
+    assert train_on(frame, "seq_len=auto", "pred_len=2")["seq_len"] == expected
