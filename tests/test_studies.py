@@ -65,6 +65,8 @@ def test_the_parts_of_a_study_get_their_own_data_keys():
         ("efficiency_variates", "synthetic"),
     ]
     assert found[2].settings.dataset.variates == 4
+    alone = jobs("experiment=efficiency.efficiency_variates model=naive")
+    assert [job.settings.dataset.variates for job in alone] == [7, 21, 81, 321]
 
 
 @pytest.mark.parametrize("name", ["benchmark", "jtft_benchmark", "efficiency"])

@@ -2,7 +2,7 @@
 # One recipe for all data: there are no presets.
 model:
   _target_: varicast.models.itransformer_plus.ITransformerPlus
-  views: [normalised, centred, raw]
+  views: [normalised, centred]
   seasonal: true
   d_model: 128
   n_heads: 4

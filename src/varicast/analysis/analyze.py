@@ -16,9 +16,9 @@ from varicast.analysis.lags import lags
 from varicast.analysis.representations import cka_figure, representations
 from varicast.analysis.subject import Finding, NotApplicable, Subject
 from varicast.errors import UserError
+from varicast.files import spreadsheet_text, write_text
 from varicast.reporting.pictures import save_figure
 from varicast.reporting.published import variant
-from varicast.runs.files import spreadsheet_text, write_text
 from varicast.runs.folder import Record, RunFolder
 
 

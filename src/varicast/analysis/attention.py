@@ -62,8 +62,8 @@ def attention(subject: Subject) -> Finding:
         scores = example[layer][0]
         scaled = 2 * (scores - scores.min()) / (scores.max() - scores.min()).clamp(min=1e-12) - 1
         title = (
-            f"Scores of the {layer} block (rows attend to columns)\nlikeness to the look-back "
-            f"{alike[layer, 'past']:.2f}, to the future {alike[layer, 'future']:.2f}"
+            f"Scores of the {layer} block (row attends to column)\nlikeness: look-back "
+            f"{alike[layer, 'past']:.2f}, future {alike[layer, 'future']:.2f}"
         )
         image = heatmap(right, scaled.numpy(), subject.variates, title)
     figure.colorbar(image, ax=figure.axes, shrink=0.5, label="correlation, or score rescaled")

@@ -110,15 +110,18 @@ class Composer:
             return
         others = [str(item.input_line) for item in parsed if item not in named]
         for [choice] in _combinations(named[-1:]):
-            name = choice.partition("=")[2]
+            name, _, part = choice.partition("=")[2].partition(".")
             if name not in (known := self.options("experiment")):
                 raise UserError(f"Unknown experiment {name}. {suggest(name, known)}")
             with _as_user_errors():
                 found = self._loader.repository.load_config(f"experiment/{name}")
             parts = OmegaConf.to_container(found.config) if found else None
             experiment = check_section(Experiment, "", {"name": name, "parts": parts})
+            if part and part not in experiment.parts:
+                raise UserError(f"{name} has no part {part}. {suggest(part, experiment.parts)}")
             for grid, view in experiment.grids(others):
-                yield self._parsed(grid), view
+                if part in ("", view.name):
+                    yield self._parsed(grid), view
 
     def _expanded(self, grid: list[Override]) -> Iterator[tuple[Job, dict[str, UserError]]]:
         keys = {item.key_or_group for item in grid if item.is_sweep_override()}

@@ -11,7 +11,7 @@ import pyarrow.parquet
 from torch import Tensor
 
 from varicast.errors import UserError
-from varicast.runs.files import spreadsheet_text, written_whole
+from varicast.files import spreadsheet_text, written_whole
 from varicast.runs.folder import RunFolder
 
 _SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t"}

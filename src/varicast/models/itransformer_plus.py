@@ -17,7 +17,7 @@ from varicast.layers.parts import Parts
 from varicast.layers.seasons import SeasonalProfile
 from varicast.models.options import Rate
 
-View = Literal["normalised", "centred", "raw"]
+View = Literal["normalised", "centred"]
 _HARMONICS = 4
 
 
@@ -51,8 +51,7 @@ class Member(nn.Module):
     def forward(self, series: Tensor, phase: Tensor, known: Tensor) -> Tensor:
         norm, normalised = InstanceNorm.fit_apply(series.mT)
         level = norm.mean.mT
-        if self.view != "raw":
-            series = normalised.mT if self.view == "normalised" else series - level
+        series = normalised.mT if self.view == "normalised" else series - level
         tokens = self.embed(series)
         tokens = tokens + self.variates.to(tokens.dtype) + self.phase(phase)[:, None]
         tokens = tokens + self.own_phase(phase).view_as(tokens)
@@ -62,8 +61,8 @@ class Member(nn.Module):
         forecast = self.head(encoded).float() + self.skip(series)
         if self.view == "normalised":
             forecast = forecast * norm.deviation.mT
-        # Without this a window that is shown no level could never return to the mean.
-        return forecast + level * (self.reversion + (self.view != "raw"))
+        # The level is hidden from the network, so this alone lets it return to the mean.
+        return forecast + level * (1 + self.reversion)
 
 
 class ITransformerPlus(nn.Module):

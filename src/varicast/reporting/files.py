@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from varicast.config.experiments import View
 from varicast.errors import UserError
+from varicast.files import spreadsheet_text, write_text
 from varicast.reporting.grouping import flattened
 from varicast.reporting.markup import latex, markdown
 from varicast.reporting.page import page
@@ -18,7 +19,6 @@ from varicast.reporting.published import published, variant
 from varicast.reporting.results import Results
 from varicast.reporting.studies import Study, enrol, read_studies
 from varicast.reporting.study_figures import study_figure
-from varicast.runs.files import spreadsheet_text, write_text
 from varicast.runs.folder import Record, read_records
 
 

@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from varicast.runs.files import written_whole
+from varicast.files import written_whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from varicast.config.experiments import Measure, View
 from varicast.config.options import ROOT_OPTIONS
+from varicast.files import write_text
 from varicast.reporting.grouping import Trial, grouped, task_keys, trials
 from varicast.reporting.results import Cell, Table, natural, shown
-from varicast.runs.files import write_text
 from varicast.runs.folder import Record
 
 

@@ -25,6 +25,8 @@ def study_figure(study: Study) -> "Figure":
     bars = len(study.row_names) * (len(study.column_names) + 0.5 * bool(view.columns))
     height = {"bars": max(2.6, 1.3 + 0.2 * bars), "lines": 3.5, "scatter": 4.8}[view.figure]
     width = 7 if across == 1 else 5.2 if view.figure == "scatter" else 4.4
+    if view.figure == "bars":  # room for long names
+        width += 0.07 * max(len(study.label(row)) for row in study.row_names)
     figure, grid = panels(-(-len(wanted) // across), across, (width, height))
     free = [axes for row in grid for axes in row]
     for task, measure in wanted:

@@ -13,7 +13,7 @@ from filelock import BaseFileLock, FileLock
 from varicast.config.options import ROOT_OPTIONS
 from varicast.config.schema import Settings
 from varicast.errors import UserError
-from varicast.runs.files import write_text
+from varicast.files import write_text
 from varicast.runs.identity import Identity, deciding_config
 
 FORMAT = 1

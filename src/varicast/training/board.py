@@ -11,7 +11,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from varicast.config.options import ROOT_OPTIONS
 from varicast.config.schema import Settings
-from varicast.runs.files import written_whole
+from varicast.files import written_whole
 from varicast.runs.folder import Record
 
 _SIZES = ("d_model", "n_heads", "e_layers", "d_ff")

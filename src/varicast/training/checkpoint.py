@@ -16,7 +16,7 @@ from varicast.config.schema import Settings
 from varicast.data.scaler import Scaler
 from varicast.data.series import Layout, Series
 from varicast.errors import UserError
-from varicast.runs.files import written_whole
+from varicast.files import written_whole
 from varicast.training.intervals import Intervals
 from varicast.training.model import build_model
 

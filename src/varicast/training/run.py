@@ -17,7 +17,7 @@ from pytorch_lightning import Trainer, seed_everything
 from varicast.config.schema import Settings
 from varicast.data.module import ForecastData
 from varicast.errors import UserError
-from varicast.runs.files import write_text
+from varicast.files import write_text
 from varicast.runs.folder import Record, RunFolder
 from varicast.runs.identity import Identity
 from varicast.runs.log import logging_to

@@ -13,7 +13,7 @@ from varicast.config.schema import TableOptions
 from varicast.data.tables.delimited import SAMPLE_BYTES, read_delimited, read_text
 from varicast.data.tables.sheet import Sheet, from_frame
 from varicast.errors import UserError, describe
-from varicast.runs.files import written_whole
+from varicast.files import written_whole
 
 LIMIT = 4 * 10**9
 """Bytes, unpacked. Reading takes about four times a file's size in memory."""
