@@ -6,11 +6,21 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+# torch's softmax is vectorised only along rows of at least this length.
+_VECTOR = 16
+
+
+def _softmax(scores: Tensor) -> Tensor:
+    if not scores.is_cpu or scores.shape[-1] >= _VECTOR:
+        return scores.softmax(-1)
+    weights = (scores.float() - scores.amax(-1, keepdim=True)).exp_()
+    return weights.div_(weights.sum(-1, keepdim=True))
+
 
 class _SoftmaxProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
-        weights = scores.softmax(-1).to(values.dtype)
+        weights = _softmax(scores).to(values.dtype)
         mixed = torch.bmm(weights if mask is None else weights * mask, values)
         ctx.save_for_backward(weights, values, mask, mixed)
         return mixed
