@@ -40,7 +40,7 @@ def test_the_report_is_self_contained(sweep, page, tmp_path):
     folder, records = sweep
     shutil.copytree(folder, "out")
     write_run("model=naive", 0.4, name=ODD_NAME)
-    alone = shutil.move(write_reports(tmp_path / "out"), tmp_path)
+    alone = shutil.move(write_reports(tmp_path / "out")[0], tmp_path)
     shutil.rmtree("out")
     requests = []
     page.on("request", lambda request: requests.append(request.url))

@@ -116,7 +116,7 @@ def test_values_need_no_quotes_for_hydra():
 @pytest.mark.parametrize(
     ("argv", "expected"),
     [
-        (["--help"], "model: itransformer"),
+        (["--help"], "itransformer, itransformer_plus"),
         (["dataset=etth1", "--cfg", "job", "--resolve"], "d_model: 256"),
         (["typo=1"], "Unknown key typo"),
     ],

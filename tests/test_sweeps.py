@@ -80,6 +80,11 @@ def test_a_dry_run_shows_the_collapsed_plan_and_writes_nothing(cli):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses process groups")
+def heed_ctrl_c():
+    """A test run in a shell's background would hand down that SIGINT is ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_a_sweep_stopped_again_and_again_ends_with_the_same_scores():
     sweep = [*TINY, "trainer.max_epochs=3", "seed=1,2,3", PAUSABLE]
     stops = [
@@ -91,7 +96,7 @@ def test_a_sweep_stopped_again_and_again_ends_with_the_same_scores():
     for flags, stop in stops:
         for flag in flags:
             Path(flag).touch()
-        process = start("-m", *sweep, "jobs=2", start_new_session=True)
+        process = start("-m", *sweep, "jobs=2", start_new_session=True, preexec_fn=heed_ctrl_c)
         wait_for(lambda flags=flags: all(Path(f"at-{flag}").exists() for flag in flags))
         workers = process.children(recursive=True)
         stop(process)

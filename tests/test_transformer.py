@@ -173,7 +173,7 @@ def test_encoder_decoder_equals_the_same_network_built_from_torchs_layers():
         return tokens + layer.calendar(calendar) + sinusoids(values.shape[1], 64)
 
     memory = embed(model.embed_past, batch.past, batch.past_calendar)
-    for block in model.encoder[0]:
+    for block in model.encoder:
         memory = stock_layer(block, 64, 8, 64, "gelu")(memory)
     tokens = embed(
         model.embed,
@@ -181,7 +181,9 @@ def test_encoder_decoder_equals_the_same_network_built_from_torchs_layers():
         torch.cat([batch.past_calendar[:, -10:], batch.future_calendar], 1),
     )
     mask = nn.Transformer.generate_square_subsequent_mask(22)
-    tokens = stock_layer(model.blocks[0], 64, 8, 64, "gelu")(tokens, model.encoder[1](memory), mask)
+    tokens = stock_layer(model.blocks[0], 64, 8, 64, "gelu")(
+        tokens, model.norm_memory(memory), mask
+    )
     assert_close(model(batch), model.head(tokens)[:, -12:])
 
 

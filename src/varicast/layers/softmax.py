@@ -13,7 +13,8 @@ _VECTOR = 16
 def _softmax(scores: Tensor) -> Tensor:
     if not scores.is_cpu or scores.shape[-1] >= _VECTOR:
         return scores.softmax(-1)
-    weights = (scores.float() - scores.amax(-1, keepdim=True)).exp_()
+    scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
+    weights = (scores - scores.amax(-1, keepdim=True)).exp_()
     return weights.div_(weights.sum(-1, keepdim=True))
 
 
