@@ -105,6 +105,13 @@ def test_odd_names_gaps_and_a_single_target(frame_r, train_on, cli):
     assert "NaN" not in (folder / "analysis.json").read_text()
 
 
+def test_many_variates_keep_their_names(cli):
+    run = varicast.train([*TINY, "dataset.variates=30", "trainer.max_steps=1"])
+    assert cli("analyze", run["folder"])[0] == 0
+    past = pd.read_csv(Path(run["folder"], "analysis/attention_past.csv"), index_col="variate")
+    assert list(past) == list(past.index) == [f"v{n}" for n in range(30)]
+
+
 def test_what_is_not_a_run(cli):
     code, _, error = cli("analyze", "nowhere")
     assert (code, "not the folder of a finished run" in error) == (2, True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.image import imread
+from pandas.api.types import is_numeric_dtype
 from torch.utils.tensorboard import SummaryWriter
 
 from varicast.analysis.attention import attention
@@ -98,6 +99,6 @@ def _write(name: str, finding: Finding, out: Path, board: SummaryWriter) -> None
 
 
 def _write_table(table: pd.DataFrame, path: Path) -> None:
-    inert = table.map(lambda x: spreadsheet_text(x) if isinstance(x, str) else x)
+    inert = table.apply(lambda x: x if is_numeric_dtype(x) else x.map(spreadsheet_text))
     inert = inert.rename(columns=spreadsheet_text)
     write_text(path, inert.to_csv(index=False, float_format="%.6g", lineterminator="\n"))

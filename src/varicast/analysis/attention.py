@@ -4,7 +4,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from varicast.analysis.heatmaps import heatmap
+from varicast.analysis.heatmaps import Heatmaps
 from varicast.analysis.measures import correlations, likeness
 from varicast.analysis.subject import Finding, NotApplicable, Subject
 from varicast.batch import Batch
@@ -55,17 +55,18 @@ def attention(subject: Subject) -> Finding:
 
     origin = int(origins[len(origins) // 2])
     example = _matrices(subject, kernels, subject.store.gather(torch.tensor([origin]))[0])
+    maps = Heatmaps(subject.variates, example["past"][0].numpy())
     figure, grid = panels(2, 2, (5, 4.6))
     for (left, right), layer, span in zip(grid, ("first", "last"), ("past", "future"), strict=True):
         window = "look-back" if span == "past" else "future"
-        heatmap(left, example[span][0].numpy(), subject.variates, f"Correlation in the {window}")
+        maps.draw(left, example[span][0].numpy(), f"Correlation in the {window}")
         scores = example[layer][0]
         scaled = 2 * (scores - scores.min()) / (scores.max() - scores.min()).clamp(min=1e-12) - 1
         title = (
             f"Scores of the {layer} block (row attends to column)\nlikeness: look-back "
             f"{alike[layer, 'past']:.2f}, future {alike[layer, 'future']:.2f}"
         )
-        image = heatmap(right, scaled.numpy(), subject.variates, title)
+        image = maps.draw(right, scaled.numpy(), title)
     figure.colorbar(image, ax=figure.axes, shrink=0.5, label="correlation, or score rescaled")
     figure.suptitle(
         f"The window at {subject.when(origin)}; likeness is the mean over {len(origins)} windows"

@@ -5,7 +5,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from varicast.analysis.heatmaps import heatmap
+from varicast.analysis.heatmaps import MOST_NAMES, Heatmaps
 from varicast.analysis.measures import unit_rows
 from varicast.analysis.subject import Finding, NotApplicable, Subject
 from varicast.reporting.pictures import panels
@@ -40,17 +40,6 @@ def lags(subject: Subject) -> Finding:
     floor = 4 / (end - start) ** 0.5  # four standard errors of a correlation of noise
     clear = np.abs(peak) > floor
 
-    figure, [[left, right]] = panels(1, 2, (5.8, 5))
-    limit = max(1, np.abs(lag[clear]).max(initial=0))
-    image = heatmap(left, np.where(clear, lag, np.nan), names, "Lag of the strongest link", limit)
-    left.set_facecolor("0.6")
-    figure.colorbar(image, shrink=0.7, label="steps by which the row leads the column")
-    image = heatmap(right, peak, names, "Correlation at that lag")
-    figure.colorbar(image, shrink=0.7, label="correlation of step-to-step changes")
-    figure.suptitle(
-        f"Lead and lag within ±{longest} steps; grey where the link is under {floor:.2f}"
-    )
-
     leader, follower = np.nonzero(clear & ((lag > 0) | np.triu(lag == 0, 1)))
     pairs = pd.DataFrame(
         {
@@ -60,5 +49,24 @@ def lags(subject: Subject) -> Finding:
             "correlation": peak[leader, follower],
         }
     ).sort_values("correlation", key=abs, ascending=False)
+
+    # Of many variates, those in the strongest pairs; the rest would drown them.
+    ranked = np.column_stack([leader, follower])[pairs.index].ravel()
+    shown = np.sort(pd.unique(np.concatenate([ranked, np.arange(len(names))]))[:MOST_NAMES])
+    lag, peak, clear = (matrix[np.ix_(shown, shown)] for matrix in (lag, peak, clear))
+    maps = Heatmaps([names[index] for index in shown], peak)
+    figure, [[left, right]] = panels(1, 2, (5.8, 5))
+    limit = max(1, np.abs(lag[clear]).max(initial=0))
+    image = maps.draw(left, np.where(clear, lag, np.nan), "Lag of the strongest link", limit)
+    left.set_facecolor("0.6")
+    figure.colorbar(image, shrink=0.7, label="steps by which the row leads the column")
+    image = maps.draw(right, peak, "Correlation at that lag")
+    figure.colorbar(image, shrink=0.7, label="correlation of step-to-step changes")
+    figure.suptitle(
+        f"Lead and lag within ±{longest} steps; grey where the link is under {floor:.2f}"
+        + f"\nThe {len(shown)} most strongly linked of {len(names)} variates"
+        * (len(shown) < len(names))
+    )
+
     numbers = {"linked_pairs": len(pairs), "lagged_pairs": int((pairs["lag"] > 0).sum())}
     return Finding(figure, numbers, {"lags": pairs[:_MOST_PAIRS]})
