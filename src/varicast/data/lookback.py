@@ -16,11 +16,13 @@ _MOST_SERIES = 20_000
 _PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)
 # A longer look-back costs time and training windows, so it must gain at least this share.
 _WORTH = 0.005
+DECIDING = {"dataset", "data_dir", "features", "pred_len", "sampling"}
+"""The settings that the choice depends on. So all models and seeds of a sweep share it."""
 
 
 def choose_seq_len(settings: Settings) -> int:
     def data_at(seq_len: int) -> ForecastData:
-        return ForecastData(settings.model_copy(update={"seq_len": seq_len}))
+        return ForecastData(settings.model_copy(update={"seq_len": seq_len, "seed": 0}))
 
     data = data_at(_CANDIDATES[0])
     windows = len(data.splits["train"].origins)

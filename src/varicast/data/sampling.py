@@ -38,6 +38,8 @@ class Sampling:
             )
 
     def windows(self, origins: NDArray[np.int64]) -> NDArray[np.int64]:
+        if self._config.windows == 1:
+            return origins
         rng = np.random.default_rng([self._seed, 0, _WINDOWS])
         return np.sort(rng.permutation(origins)[: _count(self._config.windows, len(origins))])
 

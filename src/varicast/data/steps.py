@@ -107,10 +107,10 @@ class Step:
             [start + offsets.DateOffset(months=int(n) * self.months) for n in places]
         )
 
-    def is_exact(self, ticks: NDArray[np.datetime64]) -> bool:
+    def is_exact(self, stamps: NDArray[np.datetime64]) -> bool:
         """Whether each time follows the last by exactly this step, as in most files."""
         fixed = not (self.months or self.business)
-        return fixed and bool((np.diff(ticks) == self.length.to_timedelta64()).all())
+        return fixed and bool((np.diff(stamps) == self.length.to_timedelta64()).all())
 
     def fits(self, times: pd.DatetimeIndex) -> bool:
         """Whether the sorted, distinct `times` keep to this step, but for gaps and jitter."""

@@ -10,7 +10,7 @@ from hydra.utils import get_object
 
 from varicast.config.composer import Job
 from varicast.config.schema import Settings
-from varicast.data.lookback import choose_seq_len
+from varicast.data.lookback import DECIDING, choose_seq_len
 from varicast.data.module import ForecastData
 from varicast.data.sampling import NoSuchFold
 from varicast.data.sources import load
@@ -30,9 +30,10 @@ def plan(jobs: Sequence[Job], *, here: bool = True) -> list[Planned]:
     Jobs that will not run `here` may ask for devices that this machine lacks.
     """
     distinct: dict[tuple[Path, str], Planned] = {}
+    chosen: dict[str, int] = {}
     for job in jobs:
         (build_trainer if here else trainer_options)(job.settings)
-        planned = identify(_with_seq_len(job))
+        planned = identify(_with_seq_len(job, chosen))
         place = (job.settings.output_folder, planned.identity.id)
         if place not in distinct:
             try:
@@ -49,11 +50,13 @@ def plan(jobs: Sequence[Job], *, here: bool = True) -> list[Planned]:
     return plans
 
 
-def _with_seq_len(job: Job) -> Job:
+def _with_seq_len(job: Job, chosen: dict[str, int]) -> Job:
     if job.chooses_seq_len:
         with suppress(UserError):  # no look-back fits: examining the job will say why
-            chosen = job.settings.model_copy(update={"seq_len": choose_seq_len(job.settings)})
-            return replace(job, settings=chosen, chooses_seq_len=False)
+            task = job.settings.model_dump_json(include=DECIDING)
+            chosen[task] = chosen.get(task) or choose_seq_len(job.settings)
+            settings = job.settings.model_copy(update={"seq_len": chosen[task]})
+            return replace(job, settings=settings, chooses_seq_len=False)
     return job
 
 

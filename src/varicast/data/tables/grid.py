@@ -32,9 +32,9 @@ def _clock(times: Times, step: Step) -> pd.DatetimeIndex:
 def find_step(times: Times, ids: np.ndarray | None, freq: str | None, *, resample: bool) -> Spacing:
     """Times finer than `freq` need `resample`, and coarser ones are refused."""
     own = times if ids is None else times.take(np.flatnonzero(ids == pd.Series(ids).mode()[0]))
-    ticks = own.ticks
-    if not (ticks[1:] > ticks[:-1]).all():
-        own = own.take(np.unique(ticks, return_index=True)[1])
+    stamps = own.stamps
+    if not (stamps[1:] > stamps[:-1]).all():
+        own = own.take(np.unique(stamps, return_index=True)[1])
     step = Step(freq) if freq else infer_step(own.local, own.instants)
     regular = not freq or step.fits(_clock(own, step))
     if not regular and not (
@@ -58,11 +58,11 @@ def on_grid(
     """`ids` numbers each row's series."""
     step, regular = spacing
     notes: list[str] = []
-    ticks = times.ticks
-    if ids is None and times.instants.tz is None and step.is_exact(ticks):
+    stamps = times.stamps
+    if ids is None and times.instants.tz is None and step.is_exact(stamps):
         return Grid(values, times, (), notes)
-    if not (ticks[1:] >= ticks[:-1]).all():
-        order = ticks.argsort(kind="stable")
+    if not (stamps[1:] >= stamps[:-1]).all():
+        order = stamps.argsort(kind="stable")
         values, times, ids = values[order], times.take(order), None if ids is None else ids[order]
 
     clock = _clock(times, step)

@@ -57,7 +57,7 @@ def find_id_column(
     if repeated.sum() <= max(2, _FEW_REPEATS * len(frame)):
         # Series that are read at different moments take turns, and repeat no time.
         for name in filter(_ID_NAME.fullmatch, texts if known is None else ()):
-            turns = id_labels(frame[name]).to_numpy()[times.ticks.argsort()]
+            turns = id_labels(frame[name]).to_numpy()[times.stamps.argsort()]
             if (turns[1:] != turns[:-1]).mean() > 0.5 and len(set(turns)) * 10 <= len(turns):
                 return name
         return None

@@ -39,7 +39,7 @@ class Times(NamedTuple):
     day_first: bool | None = None
 
     @property
-    def ticks(self) -> np.ndarray:
+    def stamps(self) -> np.ndarray:
         """The instants as plain datetime64."""
         return (self.instants.tz_convert(None) if self.instants.tz else self.instants).to_numpy()
 

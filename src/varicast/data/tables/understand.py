@@ -123,7 +123,7 @@ def _drop_untimed(
     frame: pd.DataFrame, times: Times, names: Sequence[str], notes: list[str]
 ) -> tuple[pd.DataFrame, Times]:
     """Leave out empty rows, repeated headers and a footer. Any other row needs its time."""
-    untimed = np.isnat(times.ticks)
+    untimed = np.isnat(times.stamps)
     if not untimed.any():
         return frame, times
     if untimed.all():
