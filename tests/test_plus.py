@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import TINY, settings
+from helpers import TINY, make_model, settings
 from torch import nn
 from torch.testing import assert_close
 
@@ -34,6 +34,14 @@ def test_losses(loss, error, expected):
     objective = Objective(nn.Identity(), DataShape(1, 4, 4), settings(f"loss={loss}"), masked=False)
     found, _ = objective.of(torch.tensor(error).float()[None, :, None], torch.zeros(1, 4, 1))
     assert found == pytest.approx(expected, abs=1e-4)
+
+
+@pytest.mark.parametrize("steps", [1, 2, 7, 8])
+def test_the_spectral_gradient_matches_finite_differences(steps):
+    loss = Objective(nn.Identity(), DataShape(3, 4, steps), settings("loss=spectral"), masked=False)
+    torch.manual_seed(0)
+    forecast, truth = torch.randn(2, 2, steps, 3, dtype=torch.float64)
+    assert torch.autograd.gradcheck(lambda x: 3 * loss.of(x, truth)[0], forecast.requires_grad_())
 
 
 @pytest.mark.parametrize("restore", [True, False])
@@ -92,6 +100,28 @@ def test_the_profile_finds_day_and_week_through_drift_and_gaps_but_not_in_noise(
     assert_close(seasonal, season[:200], atol=0.12, rtol=0)
     assert noise.square().mean().sqrt() < 0.015  # unshrunk means would have 0.03
     assert not flat.any()
+
+
+def test_only_series_that_return_lean_on_the_raw_view():
+    torch.manual_seed(0)
+    noise, ticks = torch.randn(12_000), torch.arange(12_000)
+    rows = torch.stack([noise, noise.cumsum(0), ticks / 1000, 0 * noise, noise], 1)
+    rows[:9000, -1] = torch.nan
+    model = make_model(DataShape(5, 20, 4), "model=itransformer_plus")
+    model.estimate(rows, ticks)
+    # Means of 1,000 draws have a fiftieth of the variance of means of 20.
+    assert model.shares[2].tolist() == pytest.approx([0.98**2, 0, 0, 0, 0.98**2], abs=0.04)
+    assert_close(model.shares.sum(0), torch.ones(5))
+
+
+def test_a_random_walk_is_repeated_unless_another_series_foretells_it(train_on):
+    walk = np.random.default_rng(0).normal(size=3004).cumsum()
+    frame = pd.DataFrame({"y": walk[:-4], "leader": walk[4:]})
+    run = [*BRIEF, "pred_len=4", "dataset.target=y", "optimizer.lr=0.01"]
+    alone = train_on(frame, *run, "features=S")
+    assert alone["test"]["mse"] == pytest.approx(alone["naive"]["mse"], rel=1e-3)
+    led = train_on(frame, *run, "min_epoch_steps=200", "model.views=[anchored]")
+    assert led["test"]["mse"] < 0.5 * led["naive"]["mse"]
 
 
 def test_a_forecast_keeps_the_season_whatever_row_its_file_starts_at(train_on):

@@ -2,7 +2,7 @@
 # One recipe for all data: there are no presets.
 model:
   _target_: varicast.models.itransformer_plus.ITransformerPlus
-  views: [normalised, centred]
+  views: [normalised, anchored, raw]
   seasonal: true
   d_model: 128
   n_heads: 4
@@ -15,12 +15,12 @@ batch_size: 64
 max_batch_series: 2048
 min_epoch_steps: 60
 optimizer:
-  lr: 1e-3
+  lr: 2e-3
   schedule: one_cycle
   weight_decay: 0.01
   averaging: 0.99
 early_stopping:
   monitor: mse
 trainer:
-  max_epochs: 6
-  limit_train_batches: 250
+  max_epochs: 4
+  limit_train_batches: 375

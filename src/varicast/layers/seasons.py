@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from varicast.layers.drift import moving_mean
+
 _WEEK = 7
 
 
@@ -39,24 +41,19 @@ class SeasonalProfile(nn.Module):
     def estimate(self, rows: Tensor, ticks: Tensor) -> None:
         """From the training rows [rows, N]."""
         values = rows.T.double()
-        profile = torch.zeros(self.table.shape, dtype=torch.float64)
+        self.table.zero_()
         for period in (self.period, _WEEK * self.period):
             if 1 < period <= len(rows) // 3:
                 # Without the level, which drifts, a few cycles suffice.
-                rest = values - profile[:, ticks % profile.shape[1]]
-                level = _moving_mean(rest, period)
+                rest = values - self.at(ticks)
+                level = moving_mean(rest, period)
                 inner = slice(period // 2, period // 2 + level.shape[1])
                 means = _trusted_means(rest[:, inner] - level, ticks[inner], period)
-                profile += means.repeat(1, profile.shape[1] // period)
-        self.table.copy_(profile)
+                self.table += means.repeat(1, self.table.shape[1] // period).to(self.table)
+
+    def at(self, ticks: Tensor) -> Tensor:
+        """[N, ticks], on the CPU."""
+        return self.table.cpu()[:, ticks % self.table.shape[1]]
 
     def forward(self, start: Tensor, length: int) -> Tensor:
         return over_window(self.table, start, length)
-
-
-def _moving_mean(values: Tensor, width: int) -> Tensor:
-    """Of the known values in each whole window along [N, rows]."""
-    sums, counts = (
-        nn.functional.pad(x.cumsum(1), (1, 0)) for x in (values.nan_to_num(), ~values.isnan())
-    )
-    return (sums[:, width:] - sums[:, :-width]) / (counts[:, width:] - counts[:, :-width])

@@ -1,14 +1,16 @@
 """Small inverted Transformers that know the season, each with its own view of a window."""
 
 import math
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from varicast.batch import Batch, DataShape
-from varicast.layers.blocks import Stack
+from varicast.batch import Batch, DataShape, pick
+from varicast.layers.blocks import FeedForward, Stack
+from varicast.layers.drift import steadiness, walks_at_random
 from varicast.layers.dropout import Dropout
 from varicast.layers.kernels.exact import FullAttention
 from varicast.layers.linear import Linear
@@ -17,8 +19,11 @@ from varicast.layers.parts import Parts
 from varicast.layers.seasons import SeasonalProfile
 from varicast.models.options import Rate
 
-View = Literal["normalised", "centred"]
+View = Literal["normalised", "anchored", "raw"]
 _HARMONICS = 4
+_PHASES = 2 * _HARMONICS
+# The share of the naive error that a model of random walks must save, to be trusted in full.
+_CLEAR_GAIN = 0.2
 
 
 def _zeroed(layer: Linear) -> Linear:
@@ -38,38 +43,44 @@ class Member(nn.Module):
         self.embed = nn.Sequential(Linear(shape.seq_len, d_model), Dropout(parts.dropout))
         self.variates = nn.Parameter(torch.zeros(shape.variates, d_model))
         # A part for all variates, and one for each.
-        self.phase = Linear(2 * _HARMONICS, d_model, bias=False)
-        self.own_phase = _zeroed(Linear(2 * _HARMONICS, shape.variates * d_model, bias=False))
+        self.phase = Linear(_PHASES, d_model, bias=False)
+        self.own_phase = _zeroed(Linear(_PHASES, shape.variates * d_model, bias=False))
         self.blocks = Stack(parts.encoder_block(FullAttention(0)) for _ in range(e_layers))
+        self.refine = FeedForward(d_model, parts.d_ff, parts.dropout, parts.activation)
         self.head = _zeroed(Linear(d_model, shape.pred_len))
         self.skip = _zeroed(Linear(shape.seq_len, shape.pred_len))
-        self.reversion = nn.Parameter(torch.zeros(shape.pred_len))
         if shape.covariates:
             known = Linear(shape.seq_len + shape.pred_len, d_model)
             self.embed_known = nn.Sequential(known, Dropout(parts.dropout))
 
     def forward(self, series: Tensor, phase: Tensor, known: Tensor) -> Tensor:
-        norm, normalised = InstanceNorm.fit_apply(series.mT)
-        level = norm.mean.mT
-        series = normalised.mT if self.view == "normalised" else series - level
+        match self.view:
+            case "normalised":
+                norm, normalised = InstanceNorm.fit_apply(series.mT)
+                return norm.undo(self._forecast(normalised.mT, phase, known).mT).mT
+            case "anchored":
+                last = series[..., -1:]
+                return self._forecast(series - last, phase, known) + last
+        return self._forecast(series, phase, known).float()
+
+    def _forecast(self, series: Tensor, phase: Tensor, known: Tensor) -> Tensor:
         tokens = self.embed(series)
         tokens = tokens + self.variates.to(tokens.dtype) + self.phase(phase)[:, None]
         tokens = tokens + self.own_phase(phase).view_as(tokens)
-        if known.shape[1]:
-            tokens = torch.cat([tokens, self.embed_known(known)], 1)
-        encoded = self.blocks(tokens, keep=slice(series.shape[1]))
-        forecast = self.head(encoded).float() + self.skip(series)
-        if self.view == "normalised":
-            forecast = forecast * norm.deviation.mT
-        # The level is hidden from the network, so this alone lets it return to the mean.
-        return forecast + level * (1 + self.reversion)
+        inputs = torch.cat([tokens, self.embed_known(known)], 1) if known.shape[1] else tokens
+        encoded = self.blocks(inputs, keep=slice(series.shape[1])) + tokens
+        return self.head(encoded + self.refine(encoded)) + self.skip(series)
 
 
 class ITransformerPlus(nn.Module):
-    """The mean of members that are trained side by side, each on its own loss."""
+    """A weighted mean of members that are trained side by side, each on its own loss."""
 
     uses_covariates = True
     speeds: Tensor
+    shares: Tensor
+    """[members, N]."""
+    doubt: Tensor
+    """[N]: the share of the last value, in place of the members."""
 
     def __init__(
         self,
@@ -84,16 +95,40 @@ class ITransformerPlus(nn.Module):
         dropout: Rate,
     ) -> None:
         super().__init__()
-        self.lengths = [shape.seq_len, shape.pred_len]
+        self.lengths, self.views = [shape.seq_len, shape.pred_len], views
         self.period = shape.period if seasonal else 1
         self.profile = SeasonalProfile(shape.variates, self.period)
         speeds = 2 * math.pi / self.period * torch.arange(1, _HARMONICS + 1)
         self.register_buffer("speeds", speeds, persistent=False)
+        self.register_buffer("shares", torch.full((len(views), shape.variates), 1 / len(views)))
+        self.register_buffer("doubt", torch.zeros(shape.variates))
+        self._shape = shape
         parts = Parts(d_model, n_heads, d_ff, dropout, "gelu")
         self.ensemble = nn.ModuleList(Member(shape, view, parts, e_layers) for view in views)
 
     def estimate(self, rows: Tensor, ticks: Tensor) -> None:
         self.profile.estimate(rows, ticks)
+        self._walks = walks_at_random(rows.T)
+        raw = self.views.count("raw")
+        if 0 < raw < len(self.views):
+            # The raw view pulls toward the training mean: ruinous for a series that drifts.
+            share = steadiness(rows.T.double() - self.profile.at(ticks), self.lengths[0])
+            own, other = share / raw, (1 - share) / (len(self.views) - raw)
+            self.shares.copy_(torch.stack([own if view == "raw" else other for view in self.views]))
+
+    def calibrate(self, windows: Iterable[tuple[Batch, Tensor, Tensor]]) -> bool:
+        """What is learned of a random walk is mostly chance, unless validation says otherwise."""
+        walks = self._walks[self._shape.scored]
+        if not walks.any():
+            return False
+        errors = torch.zeros(2)
+        for batch, forecast, truth in windows:
+            guesses = (forecast, pick(batch.past[:, -1:], self._shape.targets))
+            sums = torch.stack([(guess - truth).square().nansum((0, 1)) for guess in guesses])
+            errors += sums.cpu()[:, walks].sum(1)
+        gain = (1 - errors[0] / errors[1]).nan_to_num()
+        self.doubt.copy_(self._walks * (1 - gain / _CLEAR_GAIN).clamp(0, 1))
+        return True
 
     def members(self, batch: Batch) -> list[Tensor]:
         usual = self.profile(batch.tick - self.lengths[0], sum(self.lengths))
@@ -105,4 +140,8 @@ class ITransformerPlus(nn.Module):
         return [(member(series, phase, known) + after).mT for member in self.ensemble]
 
     def forward(self, batch: Batch) -> Tensor:
-        return torch.stack([forecast.mT for forecast in self.members(batch)]).mean(0).mT
+        doubt = self.doubt[:, None]
+        blend = batch.past.mT[..., -1:] * doubt
+        for forecast, share in zip(self.members(batch), self.shares, strict=True):
+            blend = blend.addcmul(forecast.mT, share[:, None] * (1 - doubt))
+        return blend.mT

@@ -1,12 +1,40 @@
 """What training minimises."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
 from varicast.batch import Batch, DataShape, pick
 from varicast.config.schema import Settings
 from varicast.training.model import forecast_targets
+
+
+class _Spectral(torch.autograd.Function):
+    """The mean size of errors [..., T] plus that of their spectrum, after FreDF (ICLR 2025).
+
+    torch's own gradient takes a complex transform of the whole length, at twice the cost.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, error: Tensor) -> Tensor:
+        bins = torch.fft.rfft(error, norm="ortho")
+        real, imaginary = torch.view_as_real(bins).square().unbind(-1)
+        sizes = (real + imaginary).add_(1e-10).sqrt_()
+        ctx.save_for_backward(error, bins, sizes)
+        return error.abs().mean() + sizes.mean()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        error, bins, sizes = ctx.saved_tensors
+        steps = error.shape[-1]
+        scale = grad / sizes.numel() / sizes
+        scale[..., 1 : (steps + 1) // 2] /= 2  # the inverse transform counts these bins twice
+        slope = torch.fft.irfft(bins * scale, steps, norm="ortho")
+        return slope.addcmul_(error.sign(), grad / error.numel())
 
 
 class Objective(nn.Module):
@@ -41,10 +69,6 @@ class Objective(nn.Module):
                 return F.huber_loss(forecast, truth, delta=self._settings.huber_delta)
             case "mae":
                 return F.l1_loss(forecast, truth)
-            case "spectral":  # after FreDF (Wang et al., ICLR 2025)
-                error = forecast - truth
-                real, imaginary = torch.view_as_real(torch.fft.rfft(error, norm="ortho")).unbind(-1)
-                return (
-                    error.abs().mean() + (real * real + imaginary * imaginary + 1e-10).sqrt().mean()
-                )
+            case "spectral":
+                return _Spectral.apply(forecast - truth)
         return F.mse_loss(forecast, truth)

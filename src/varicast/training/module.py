@@ -1,7 +1,7 @@
 """The one LightningModule."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -85,14 +85,26 @@ class ForecastModule(LightningModule):
             loss, known = self._objective[0].of(forecast, truth)
             self._val_loss.update(loss * known)
 
+    def _sampled_validation(self) -> tuple[Iterator[tuple[Batch, Tensor, Tensor]], int]:
+        """Batches of inputs, forecasts and truths, and their number of windows."""
+        origins = calibration_origins(self._data.splits["val"].origins, self._data.shape)
+        samples = map(self.task, self._data.in_order(origins))
+        return ((batch, self.predict(batch), truth) for batch, truth in samples), len(origins)
+
+    def calibrate(self) -> None:
+        """Let the trained model adjust itself on validation, which may outdate that score."""
+        if calibrate := getattr(self.model, "calibrate", None):
+            self.to(self._data.store.device).eval()
+            if calibrate(self._sampled_validation()[0]):
+                self.scores.pop("val", None)
+
     def on_test_start(self) -> None:
-        data = self._data
-        origins = calibration_origins(data.splits["val"].origins, data.shape)
+        data, (windows, count) = self._data, self._sampled_validation()
         ratios = (
-            (truth - self.predict(batch)).abs_() / spread(batch, data.shape)
-            for batch, truth in map(self.task, data.in_order(origins))
+            (truth - forecast).abs_() / spread(batch, data.shape)
+            for batch, forecast, truth in windows
         )
-        self.intervals = Intervals.fit(ratios, len(origins))
+        self.intervals = Intervals.fit(ratios, count)
         self._held_out = HeldOutScores(data.scaler, data.shape, self.intervals, data.store)
 
     def test_step(self, sample: Sample) -> None:

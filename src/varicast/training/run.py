@@ -103,6 +103,7 @@ def _train_and_test(
     with _interruptible(trainer):
         if module.params:
             trainer.fit(module, data, ckpt_path=last.saved(), weights_only=True)
+        module.calibrate()
         if "val" not in module.scores:
             trainer.validate(module, data, verbose=False)
         _require_finite(module.scores.get("val"), "validation")
