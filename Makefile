@@ -1,14 +1,18 @@
 PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: run test setup lint bench
+.PHONY: run test test-slow setup lint bench
 
 run: setup
 	$(BIN)/python train.py -m name=demo model=itransformer,seasonal_naive pred_len=24,48,96
 
 test: setup
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+	$(PYTEST)
+
+test-slow: setup
+	$(PYTEST) -m slow
 
 lint: setup
 	$(BIN)/python -m ruff check .

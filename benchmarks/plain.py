@@ -4,7 +4,7 @@ The architectures are varicast's with its fast layers taken out. They keep its o
 queries, keys and values, and its ProbSparse and LSH, so this loop is quicker than the papers' own.
 """
 
-import sys
+import argparse
 import time
 
 import numpy as np
@@ -66,7 +66,9 @@ class Windows(Dataset):
 
 
 class PlainLoop:
-    def __init__(self, overrides):
+    def __init__(self, overrides, tests_every_epoch=False):
+        """The papers' code `tests_every_epoch`, and one window at a time."""
+        self.tests_every_epoch = tests_every_epoch
         self.settings = settings = Composer().jobs(overrides)[0].settings
         series = load(settings.dataset, settings.data_folder).series
         series, end, shape, _ = assign_roles(series, settings)
@@ -77,7 +79,7 @@ class PlainLoop:
         self.loaders = {
             name: DataLoader(
                 Windows(values, dates, split.origins, shape),
-                settings.batch_size,
+                1 if name == "test" and tests_every_epoch else settings.batch_size,
                 shuffle=name == "train",
                 drop_last=name == "train",
             )
@@ -112,8 +114,13 @@ class PlainLoop:
         for _ in range(self.settings.trainer["max_epochs"]):
             list(self.epoch())
             self.score("val")
+            if self.tests_every_epoch:
+                self.score("test")
         return self.score("test")
 
 
 if __name__ == "__main__":
-    print(PlainLoop(sys.argv[1:]).run())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--tests-every-epoch", action="store_true")
+    print(PlainLoop(**vars(parser.parse_args())).run())

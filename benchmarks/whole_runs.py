@@ -14,6 +14,7 @@ from benchmarks.harness import (
     interleaved,
     noise,
     peer_itransformer,
+    plain_step,
     print_machine,
     print_row,
     ratio,
@@ -38,20 +39,37 @@ SMALL = ("preset=itransformer/demo", "attention=flow")
 
 def whole():
     """Ten epochs and the test. On a GPU also the wide shape, and a sweep."""
-    print_row("seconds", "varicast", "plain loop", "speed-up", header=True)
+    peers = {"plain loop": (), "testing every epoch": ("--tests-every-epoch",)}
+    print_row("seconds", "varicast", *peers, header=True)
     cases = {"ETTh1": (ETTH1, 1)}
     if ON_GPU:
         wide = (*GENERATED, *SHAPES["ECL"].overrides(), "trainer.max_epochs=2")
         cases |= {"ECL, two epochs": (wide, 1), "16 runs of ETTh1": (ETTH1, 16)}
     for name, (options, runs) in cases.items():
-        sweep = ("-m", f"seed=range({runs})") if runs > 1 else ()
-        ours = [command_seconds((*TRAIN, *sweep, *options))]
-        plain = runs * command_seconds(("-m", "benchmarks.plain", *options))
-        ours.append(command_seconds((*TRAIN, *sweep, *options)))
-        print_row(name, spread(ours), f"{plain:.1f}", f"{ratio([plain], ours):.1f}×")
+        own = (*TRAIN, *(("-m", f"seed=range({runs})") if runs > 1 else ()), *options)
+        ours, theirs = [command_seconds(own)], []
+        for flags in peers.values():
+            theirs.append(runs * command_seconds(("-m", "benchmarks.plain", *flags, *options)))
+            ours.append(command_seconds(own))
+        rows = {name: ours}
         if ON_GPU:
-            graphed = command_seconds((*TRAIN, *sweep, *options, "cuda_graphs=true"))
-            print_row(f"{name}, graphs", f"{graphed:.1f}", "", f"{plain / graphed:.1f}×")
+            rows[f"{name}, graphs"] = [command_seconds((*own, "cuda_graphs=true"))]
+        for row, times in rows.items():
+            print_row(row, spread(times), *(f"{s:.1f} ({ratio([s], times):.1f}×)" for s in theirs))
+
+
+def plus():
+    """The plain loop's published run is too long to wait for, so its steps are timed."""
+    weather = SHAPES["Weather"]
+    data = ("dataset=synthetic", "dataset.variates=21", "dataset.rows=52696", "dataset.period=144")
+    step = in_fresh_process(plain_step, 30, *weather.overrides(), "dataset.calendar=h") / 1e3
+    ours = command_seconds((*TRAIN, *data, "model=itransformer_plus", "pred_len=96"))
+    print_row("seconds", "itransformer_plus", "plain loop, per epoch", header=True)
+    epoch = step * ((weather.train_rows - 191) // weather.batch_size)
+    print_row("Weather's shape", f"{ours:.0f}", f"{epoch:.0f}")
+    wide = ("dataset.variates=862", "dataset.rows=17544", "pred_len=96")
+    seconds, peak = in_fresh_process(whole_run, "model=itransformer_plus", *wide)
+    print_row("Traffic's shape", f"{seconds:.0f}, in {peak:,} MB", "")
 
 
 def start():
@@ -92,9 +110,13 @@ def scoring():
         print_row(f"{name}, {windows:,} windows", *cells, f"{gain:.1f}×")
 
 
-def cost(*overrides):
-    with trained(-1, *SMALL, "trainer.max_epochs=1", *overrides) as record:
+def whole_run(*overrides):
+    with trained(-1, *overrides) as record:
         return record["seconds"], record["peak_memory_mb"]
+
+
+def cost(*overrides):
+    return whole_run(*SMALL, "trainer.max_epochs=1", *overrides)
 
 
 def memory():
@@ -116,7 +138,7 @@ def growth():
 
 
 def main():
-    parts = {part.__name__: part for part in (whole, start, scoring, memory, growth)}
+    parts = {part.__name__: part for part in (whole, plus, start, scoring, memory, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     print_machine()

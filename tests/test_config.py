@@ -58,6 +58,7 @@ from varicast.config.paths import CONF_DIR
         ("dataset.split=[0.5,0.1,0.1]", "sum to 1"),
         ("dataset.freq=often", "dataset.freq=often is not a step"),
         ("dataset=csv", "dataset.path needs a value"),
+        ("dataset.path=load.csv", "Add dataset=csv"),
         ("dataset=csv dataset.path=absent.csv", "absent.csv"),
         ("features=MS dataset.target=load", "no column load. Choose from: v0, v1"),
         ("model=seasonal_naive seq_len=12", "Set seq_len=24 or more"),
@@ -111,6 +112,15 @@ def test_values_need_no_quotes_for_hydra():
     config = settings("output_dir=résultats (2)", "dataset.target=[T (degC), 温度]", "name=2024")
     assert (config.output_dir, config.name) == ("résultats (2)", "2024")
     assert config.dataset.target == ("T (degC)", "温度")
+
+
+def test_a_comma_in_a_path_starts_no_sweep():
+    Path("ток, 2024.csv").touch()
+    words = ["dataset=csv", "dataset.path=ток, 2024.csv", "output_dir=a,b/c", "data_dir=d,e"]
+    [job] = COMPOSER.jobs(words, multirun=True)
+    found = (job.settings.dataset.path, job.settings.output_dir, job.settings.data_dir)
+    assert found == ("ток, 2024.csv", "a,b/c", "d,e")
+    assert len(COMPOSER.jobs(["dataset=csv", "dataset.path=a.csv,b.csv"], multirun=True)) == 2
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,7 @@ def test_two_processes_one_answer(train_on):
     assert record["test"]["original"]["mse"] == approx(1 / 33)
 
 
+@pytest.mark.slow
 def test_two_nodes_under_torchrun_train_as_one_process_does():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -80,6 +81,7 @@ def test_a_batch_must_divide_among_the_devices():
     not (shutil.which("slurmctld") and shutil.which("ip") and os.geteuid() == 0),
     reason="needs root, iproute2 and Slurm's daemons",
 )
+@pytest.mark.slow
 def test_a_sweep_and_a_distributed_run_through_slurm(tmp_path):
     train = [sys.executable, ROOT / "train.py", "-m", *EXACT, "hydra/launcher=submitit_slurm"]
     commands = [

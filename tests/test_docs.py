@@ -1,12 +1,61 @@
 import json
 import re
+import shlex
 from pathlib import Path
 
+import pandas as pd
+import pytest
 from helpers import COMPOSER, ROOT, TINY, settings
 
 from varicast.config.checks import dotted_keys
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
+
+
+def commands(page):
+    """The words after `varicast` of each command in a page's code blocks."""
+    blocks = re.findall(r"^```\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+    lines = "".join(blocks).replace("\\\n", " ").replace("python train.py", "varicast train")
+    split = (shlex.split(line, comments=True) for line in lines.splitlines())
+    return [words[1:] for words in split if words[:1] == ["varicast"]]
+
+
+def at_toy_size(word):
+    key, _, values = word.partition("=")
+    if key == "dataset" and values != "csv":
+        return "dataset=demo"
+    return "pred_len=4,8" if key == "pred_len" and values != "24" else word
+
+
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/own-data.md", "docs/sweeps.md", "docs/from-itransformer.md"]
+)
+def test_the_commands_of_the_guides_run(page, cli):
+    dates = pd.date_range("2024", periods=400, freq="h")
+    pd.DataFrame({"date": dates, "kw": dates.hour, "wind": dates.day}).to_csv(
+        "load.csv", index=False
+    )
+    run = None
+    for words in commands(ROOT / page):
+        words = [run if word == "RUN" else at_toy_size(word) for word in words]
+        if words[0] == "train":
+            words += ["seq_len=24", "trainer.max_steps=1", "jobs=0"]
+            if "dataset=csv" not in words:
+                words += ["dataset.rows=400", *["pred_len=8"] * ("pred_len=4,8" not in words)]
+            if "experiment=lookback" in words:
+                words += ["attention=full", "model.d_model=8", "model.d_ff=8"]
+        code, out, err = cli(*words)
+        assert (code, err) == (0, ""), words
+        run = next(iter(re.findall("Run folder: (.*)", out)), run)
+    assert Path("tomorrow.csv").exists() or Path("multirun_outputs/default/results.tex").exists()
+
+
+def test_the_commands_behind_the_figures_are_valid():
+    found = [words for page in PAGES for words in commands(page) if words[0] == "train"]
+    assert len(found) > 20
+    for words in found:
+        if "--config-dir" not in words and "model=NAME" not in words:
+            assert COMPOSER.first_job([word for word in words[1:] if word != "-m"])
 
 
 def test_every_key_is_documented():

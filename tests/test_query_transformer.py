@@ -27,6 +27,7 @@ def test_equals_the_same_network_built_from_torchs_layers():
     assert_close(model(batch), model.head(tokens))
 
 
+@pytest.mark.slow
 def test_the_tutorial_meets_its_criteria():
     record = varicast.train("model=query_transformer dataset=tutorial save_predictions=true")
     assert (record["train_steps"], record["val"]["windows"], record["test"]) == (30 * 24, 400, None)

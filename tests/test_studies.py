@@ -207,6 +207,7 @@ def test_learned_frequencies_find_one_between_the_grids_and_may_keep_their_start
     assert train_on(frame, *run)["val"]["mse"] < 0.8 * start["val"]["mse"]
 
 
+@pytest.mark.slow
 def test_isolated_runs_each_get_a_process():
     command = [*use_model("TellsItsProcess"), "seed=1,2", "jobs=1", "isolate=true"]
     records = varicast.sweep([*command, *TINY])

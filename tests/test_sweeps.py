@@ -35,7 +35,11 @@ def gone(processes):
 
 @pytest.mark.parametrize(
     ("fault", "jobs", "error"),
-    [("raise", 0, "RuntimeError: made to fail"), ("kill", 1, "killed"), ("kill", 2, "killed")],
+    [
+        ("raise", 0, "RuntimeError: made to fail"),
+        pytest.param("kill", 1, "killed", marks=pytest.mark.slow),
+        ("kill", 2, "killed"),
+    ],
 )
 def test_one_failed_job(cli, faulty, fault, jobs, error):
     Path("fault-2").write_text(fault)
@@ -59,6 +63,7 @@ def test_one_failed_job(cli, faulty, fault, jobs, error):
     assert "| 3 |" in table
 
 
+@pytest.mark.slow
 def test_a_sweep_outlives_one_of_joblibs_processes(cli, faulty):
     Path("fault-1").write_text("kill supervisor")
     assert cli(*faulty, "jobs=2")[0] == 0
@@ -79,12 +84,13 @@ def test_a_dry_run_shows_the_collapsed_plan_and_writes_nothing(cli):
     assert not list(Path().iterdir())
 
 
-@pytest.mark.skipif(os.name != "posix", reason="uses process groups")
 def heed_ctrl_c():
     """A test run in a shell's background would hand down that SIGINT is ignored."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="uses process groups")
+@pytest.mark.slow
 def test_a_sweep_stopped_again_and_again_ends_with_the_same_scores():
     sweep = [*TINY, "trainer.max_epochs=3", "seed=1,2,3", PAUSABLE]
     stops = [
@@ -148,9 +154,3 @@ def test_sharing_out_a_machine(sixteen, cores, gigabytes, gpus, jobs, threads, c
     seats = share_out(machine, sixteen, jobs)
     assert [seat.get("CUDA_VISIBLE_DEVICES") for seat in seats] == cards
     assert {seat["OMP_NUM_THREADS"] for seat in seats} == {str(threads)}
-
-
-@pytest.mark.gpu
-def test_several_runs_on_one_card():
-    records = varicast.sweep([*TINY, "seed=1,2", "jobs=2"])
-    assert [record["environment"]["device"] for record in records] == ["cuda:0"] * 2

@@ -9,17 +9,26 @@ template: |
 
     python train.py                                   the built-in demo data
     python train.py dataset=etth1 pred_len=192 model.d_model=256
-    python train.py -m dataset=etth1,weather pred_len=96,192 seed=1,2,3
+    python train.py -m dataset=etth1,weather pred_len=all seed=1,2,3
+    python train.py model=itransformer_plus dataset=csv dataset.path=load.csv pred_len=24 seq_len=auto
 
     -m, --multirun       sweep over every combination of the comma-separated values
     --dry-run            check everything, print the plan and stop
-    --config-dir DIR     add your own dataset/, model/ and preset/ files
+    --config-dir DIR     add your own dataset/, model/, preset/ and experiment/ files
     --cfg job --resolve  print the config and stop
     --hydra-help         Hydra's other flags
 
   == Choices ==
-  $APP_CONFIG_GROUPS
+  ${hydra.help.header}
+  attention: full, flash, probsparse, lsh, flow
+  ablation: baseline, replace_variate_ffn, replace_temporal_attn, replace_both_ffn, wo_variate_attn,
+    wo_temporal_ffn; for jtft tdr, fdr, jtfr
+  loss: mse, mae, huber, spectral
+  optimizer.schedule: halving, decay, constant, cosine, one_cycle
+  preset: the published settings of the model and dataset by default; none, or another MODEL/DATASET
+
   == Keys and their values for this command line ==
-  Any argument of Lightning's Trainer works as trainer.NAME. preset=none turns the preset off.
+  Each model and dataset has keys of its own: add dataset=csv or model=NAME to see them.
+  Any argument of Lightning's Trainer works as trainer.NAME.
 
   $CONFIG

@@ -33,11 +33,12 @@ from varicast.config.experiments import Experiment, View
 from varicast.config.options import settle_options
 from varicast.config.overrides import key_of, parse_overrides, quoted
 from varicast.config.paths import CONF_DIR
-from varicast.config.schema import Settings
+from varicast.config.schema import Settings, TableConfig
 from varicast.errors import UserError, suggest
 
 CONFIG_NAME = "config"
 HYDRA_VERSION = "1.3"
+_TABLE_KEYS = {f"dataset.{name}" for name in TableConfig.model_fields}
 
 
 @dataclass(frozen=True)
@@ -172,7 +173,9 @@ class Composer:
             except MissingConfigException as error:
                 group, _, option = str(error.missing_cfg_file).rpartition("/")
                 if option in ("submitit_slurm", "submitit_local"):
-                    raise UserError(f'{option} needs an extra: pip install ".[slurm]"') from None
+                    raise UserError(
+                        f'{option} needs an extra: pip install "varicast[slurm]"'
+                    ) from None
                 known = self.options(group)
                 raise UserError(f"Unknown {group} {option}. {suggest(option, known)}") from None
             except HydraException as error:
@@ -201,6 +204,10 @@ class Composer:
         try:
             config = self._compose(overrides)
         except _UnknownKey as unknown:
+            if unknown.key in _TABLE_KEYS and "dataset" not in map(key_of, overrides):
+                raise UserError(
+                    f"{unknown.key} is for a file of your own. Add dataset=csv."
+                ) from None
             if not unknown.key.startswith("model."):
                 raise
             job, complaints = self._job([item for item in overrides if key_of(item) != unknown.key])

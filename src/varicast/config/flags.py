@@ -1,12 +1,13 @@
 """Hydra's command-line flags."""
 
 from argparse import Namespace
+from textwrap import fill
 
 from hydra._internal.utils import _run_hydra, get_args_parser
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from varicast.config.composer import CONFIG_NAME, Composer
-from varicast.config.overrides import key_of, parse_overrides
+from varicast.config.overrides import key_of, parse_overrides, quoted
 from varicast.config.paths import CONF_DIR
 from varicast.errors import UserError
 
@@ -30,6 +31,13 @@ def asks_about_config(args: Namespace) -> bool:
     return any((args.help, args.hydra_help, args.cfg, args.info, args.shell_completion))
 
 
+def _choices(composer: Composer) -> str:
+    """Hydra's own list would bury these under every preset."""
+    groups = ("dataset", "model", "experiment")
+    lines = (f"{group}: {', '.join(composer.options(group))}" for group in groups)
+    return "\n".join(fill(line, 100, subsequent_indent="  ") for line in lines)
+
+
 def answer(args: Namespace) -> None:
     """Let Hydra print its help, the config or its completion script."""
     composer = Composer(args.config_dir)
@@ -41,4 +49,6 @@ def answer(args: Namespace) -> None:
         args.overrides = list(composer.first_job(args.overrides).overrides)
     elif args.cfg:
         args.overrides = list(composer.jobs(args.overrides)[0].overrides)
+    if args.help:
+        args.overrides.append(f"hydra.help.header={quoted(_choices(composer))}")
     _run_hydra(args, get_args_parser(), answer, str(CONF_DIR), CONFIG_NAME)

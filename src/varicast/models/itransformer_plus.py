@@ -22,6 +22,8 @@ from varicast.models.options import Rate
 View = Literal["normalised", "anchored", "raw"]
 _HARMONICS = 4
 _PHASES = 2 * _HARMONICS
+# Older rows are scaled down by their age, or a long look-back would mostly add noise to fit.
+_RECENT = 96
 # The share of the naive error that a model of random walks must save, to be trusted in full.
 _CLEAR_GAIN = 0.2
 
@@ -36,10 +38,13 @@ class Member(nn.Module):
     """Forecasts what the seasonal profile leaves: [B, N, L] to [B, N, T]."""
 
     tokens_are_variates = True
+    fading: Tensor
 
     def __init__(self, shape: DataShape, view: View, parts: Parts, e_layers: int) -> None:
         super().__init__()
         self.view, d_model = view, parts.d_model
+        ages = torch.arange(shape.seq_len, 0, -1)
+        self.register_buffer("fading", (_RECENT / ages).clamp(max=1), persistent=False)
         self.embed = nn.Sequential(Linear(shape.seq_len, d_model), Dropout(parts.dropout))
         self.variates = nn.Parameter(torch.zeros(shape.variates, d_model))
         # A part for all variates, and one for each.
@@ -64,6 +69,7 @@ class Member(nn.Module):
         return self._forecast(series, phase, known).float()
 
     def _forecast(self, series: Tensor, phase: Tensor, known: Tensor) -> Tensor:
+        series = series * self.fading
         tokens = self.embed(series)
         tokens = tokens + self.variates.to(tokens.dtype) + self.phase(phase)[:, None]
         tokens = tokens + self.own_phase(phase).view_as(tokens)
