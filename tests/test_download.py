@@ -126,3 +126,8 @@ def test_data_commands(server, cli):
     assert cli("data", "download", "plant", *where)[0] == 0
     assert "present" in state()
     assert "Did you mean etth1?" in cli("data", "download", "ETTh1")[2]
+
+
+def test_a_missing_file_of_ones_own_does_not_become_the_benchmark():
+    with pytest.raises(UserError, match="use dataset=csv"):
+        fetch(settings("dataset=etth1", "dataset.path=load.csv").dataset, Path("data"))

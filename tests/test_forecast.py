@@ -291,3 +291,43 @@ def test_wild_files_train_and_forecast(real_file, words):
     forecast = forecaster.predict()
     assert np.isfinite(forecast.iloc[:, 1:].to_numpy()).all()
     pd.testing.assert_frame_equal(forecaster.predict(path), forecast, check_dtype=False)
+
+
+def test_a_frame_is_never_passed_over_for_another_dataset(frame_r):
+    with pytest.raises(UserError, match="Drop dataset="):
+        varicast.train("dataset=csv dataset.path=other.csv", data=frame_r)
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_a_grown_file_is_scored_on_unseen_windows_alone(train_on, frame_r, dated):
+    frame = frame_r if dated else frame_r.drop(columns="date")
+    forecaster = load(train_on(frame[:150]))  # its test split starts at row 120
+    assert backtest(forecaster, frame)["test"]["windows"] == 200 - 120 - 11
+    assert backtest(forecaster, frame.assign(a=-frame.a))["test"]["windows"] == 200 - 24 - 11
+    frame.to_csv("data.csv", index=False)
+    with pytest.warns(UserWarning, match="has changed since training"):
+        forecaster.predict()
+
+
+def test_a_code_that_training_found_stays_missing_in_new_data(train_on, frame_r):
+    frame_r.loc[[20, 30], "a"] = 9999
+    forecaster = load(train_on(frame_r))
+    frame_r.loc[170:, "a"] = 9999
+    with pytest.warns(UserWarning, match="No recent value"):
+        assert forecaster.predict(frame_r[169:])["a"].tolist() == approx([169] * 12, abs=1e-3)
+
+
+def test_a_checkpoint_cannot_call_functions(train_on, frame_r):
+    path = Path(train_on(frame_r)["folder"], "best.ckpt")
+    stored = torch.load(path, weights_only=True)
+    stored["settings"]["model"]["x"] = {"_target_": "torch.save", "obj": 1, "f": "called"}
+    torch.save(stored, path)
+    with pytest.raises(UserError, match="only modules"):
+        Forecaster.load(path)
+    assert not Path("called").exists()
+
+
+def test_training_leaves_the_callers_random_numbers_alone(train_on, frame_r):
+    np.random.seed(5)
+    train_on(frame_r)
+    assert np.random.rand() == np.random.RandomState(5).rand()

@@ -15,6 +15,7 @@ import varicast
 from varicast.batch import DataShape
 from varicast.data.module import ForecastData
 from varicast.data.steps import Step
+from varicast.layers.drift import walks_at_random
 from varicast.layers.seasons import SeasonalProfile, over_window
 from varicast.training.checkpoint import Checkpoint
 from varicast.training.losses import Objective
@@ -153,3 +154,22 @@ def test_an_automatic_look_back_just_reaches_what_matters(echo, expected, train_
     assert train_on(frame, f"seq_len={expected}", "pred_len=2")["folder"] == record["folder"]
     frame.iloc[4800:] = 0  # the test rows have no say
     assert train_on(frame, "seq_len=auto", "pred_len=2")["seq_len"] == expected
+
+
+def test_too_few_rows_for_an_automatic_look_back(train_on, frame_r):
+    with pytest.raises(varicast.UserError, match="needs 10"):
+        train_on(frame_r[:14], "seq_len=auto", "pred_len=2", "dataset.split=[9,2,3]")
+
+
+def test_without_a_period_no_cycle_is_fitted():
+    ticks, profile = torch.arange(700), SeasonalProfile(1, 1)
+    profile.estimate((ticks % 7 == 0).float()[:, None], ticks)
+    assert not profile.table.any()
+
+
+def test_what_counts_as_a_random_walk():
+    torch.manual_seed(0)
+    noise = torch.randn(3000)
+    sparse = noise.cumsum(0).masked_fill(torch.arange(3000) % 3 > 0, torch.nan)
+    series = [noise.cumsum(0), noise, noise.cumsum(0).cumsum(0), 0 * noise, sparse]
+    assert walks_at_random(torch.stack(series)).tolist() == [True, False, False, False, False]

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 import torch
 from helpers import count_parameters, make_model, random_batch, settings, stock_layer
 from torch.testing import assert_close

@@ -135,3 +135,11 @@ def test_report_on_a_folder_without_runs(cli):
     Path("other").mkdir()
     Path("other/result.json").write_text('{"someone": "else"}')
     assert cli("report", ".")[::2] == (2, "error: There are no runs in ..\n")
+
+
+@pytest.mark.parametrize("name", ["results.csv", "results.md", "results.tex", "report.html"])
+def test_a_users_file_of_a_reports_name_is_kept(name, cli):
+    write_run("model=naive", 0.5)
+    (OUT / name).write_text("## mine")
+    code, _, error = cli("report", OUT)
+    assert (code, name in error, (OUT / name).read_text()) == (2, True, "## mine")

@@ -172,6 +172,7 @@ def daily(*cells, separator=","):
         (daily("1,5", "2,5", "3,5"), "decimal commas"),
         (daily(*range(9)).replace("2024-01-05", "2024-01-55"), "'2024-01-55' is not a time"),
         (daily(*range(20), -200, -200), "dataset.missing=-200"),
+        (daily(199, 249, 999, 299, 999), "dataset.missing=999"),
         (daily(*range(9)) + daily(*range(9))[6:], "dataset.id_column"),
         (daily(998, 999, "1.000", separator=";"), "dataset.decimal"),
         (daily(*range(9)).replace("2024-01-03", ""), "Data row 3 has values"),

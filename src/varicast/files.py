@@ -1,5 +1,6 @@
 """Write files so that a reader, or a crash, never meets half of one."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +25,11 @@ def written_whole(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with written_whole(path) as file:
         file.write(text.encode())
+
+
+def file_checksum(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
 
 
 def spreadsheet_text(text: str) -> str:

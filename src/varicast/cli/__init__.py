@@ -4,6 +4,7 @@ import argparse
 import re
 import sys
 from collections.abc import Sequence
+from io import TextIOWrapper
 
 from varicast.cli import analyze, data, forecast, report, train
 from varicast.errors import UserError
@@ -12,6 +13,8 @@ from varicast.errors import UserError
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit codes: 0 done, 1 a run failed, 2 a mistake in the command, 130 interrupted."""
     argv = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, TextIOWrapper):  # on Windows, a pipe lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(
         "varicast", description="Multivariate time-series forecasting."
     )

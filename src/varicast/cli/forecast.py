@@ -57,6 +57,7 @@ def _load(args: argparse.Namespace) -> "Forecaster":
 def _forecast(args: argparse.Namespace) -> int:
     from varicast.forecasting.outputs import table_writer
     from varicast.reporting import terminal
+    from varicast.reporting.pictures import save_figure
 
     forecaster = _load(args)
     with warnings.catch_warnings(record=True) as caught:
@@ -70,8 +71,10 @@ def _forecast(args: argparse.Namespace) -> int:
         with table_writer(args.out) as write:
             write(frame)
         plot = args.out.with_name(f"{args.out.name}.png")
-        with warnings.catch_warnings(action="ignore"):  # letters that the font lacks
-            forecast.figure().savefig(plot)
+        try:
+            save_figure(forecast.figure(), plot)
+        except OSError as error:
+            raise UserError(f"Cannot write {plot}: {error.strerror}.") from None
         times = frame.iloc[:, 0].tolist()
         terminal.say(f"{len(frame)} rows, {times[0]} to {times[-1]}: {args.out} and {plot}")
     if args.level:

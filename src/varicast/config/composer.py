@@ -240,6 +240,9 @@ class Composer:
                 if dataset.get("source") == "table" and dataset.get("target") is not None
                 else "M"
             )
+        given = set(map(key_of, overrides))
+        if "url" in dataset and "dataset.path" in given and "dataset.url" not in given:
+            dataset["url"] = ""  # or a missing file would become a copy of the benchmark
         idle = settle_options(values, chosen.get("model"))
         complaints = {
             key_of(item): UserError(f"{item} has no effect: {idle[key_of(item)]}.")

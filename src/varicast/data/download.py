@@ -21,6 +21,8 @@ def fetch(dataset: BenchmarkConfig, data_dir: Path) -> Path:
     path = local_path(dataset, data_dir)
     if path.exists():
         return path
+    if not dataset.url:
+        raise UserError(f"There is no {path.absolute()}. For a file of your own, use dataset=csv.")
 
     import pooch  # with requests, a slow import that most runs do not need
 

@@ -24,7 +24,10 @@ def choose_seq_len(settings: Settings) -> int:
     def data_at(seq_len: int) -> ForecastData:
         return ForecastData(settings.model_copy(update={"seq_len": seq_len, "seed": 0}))
 
-    data = data_at(_CANDIDATES[0])
+    try:
+        data = data_at(_CANDIDATES[0])
+    except UserError:
+        return _CANDIDATES[0]  # examining the job will say why it does not fit
     windows = len(data.splits["train"].origins)
     for seq_len in reversed(_CANDIDATES[1:]):
         with suppress(UserError):  # it does not fit the splits

@@ -41,6 +41,8 @@ class Layout:
     """Whether rows were averaged into the step."""
     bare_ids: bool = False
     """Whether the ids alone name the variates, as they do in a long table of one value column."""
+    sentinels: tuple[tuple[str, float], ...] = ()
+    """Each column with a number that was read as missing in it."""
 
     def variate(self, series_id: str, column: str) -> str:
         return series_id if self.bare_ids else f"{series_id}/{column}"

@@ -1,6 +1,5 @@
 """Load whatever a dataset's config describes, once per process."""
 
-import hashlib
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +22,7 @@ from varicast.data.synthetic import lagged_seasons, tutorial_weather
 from varicast.data.tables.files import open_sheet, require_within_limit
 from varicast.data.tables.understand import understand
 from varicast.errors import UserError
+from varicast.files import file_checksum
 
 
 class Loaded(NamedTuple):
@@ -46,8 +46,7 @@ def load(dataset: DatasetConfig, data_dir: Path) -> Loaded:
     )
     try:
         require_within_limit(path, path.stat().st_size)
-        with path.open("rb") as file:
-            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        checksum = file_checksum(path)
     except OSError as error:
         raise UserError(f"Cannot open {path.absolute()}: {error.strerror}.") from None
     return _read(dataset, path, checksum)
@@ -93,9 +92,7 @@ def _read(dataset: BenchmarkConfig | TableConfig, path: Path, checksum: str) -> 
         )
 
     algorithm, _, published = dataset.checksum.partition(":")
-    found = (
-        checksum if algorithm == "sha256" else hashlib.new(algorithm, path.read_bytes()).hexdigest()
-    )
+    found = checksum if algorithm == "sha256" else file_checksum(path, algorithm)
     if found == published:
         return Loaded(series, checksum, published=True)
     note = f"{path} is not the published file, so its scores may differ from published ones."

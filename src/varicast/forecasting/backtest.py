@@ -13,7 +13,7 @@ from tqdm import tqdm
 from varicast.data.roles import assign_roles
 from varicast.data.series import Series
 from varicast.data.sources import load
-from varicast.data.splits import make_splits, window_origins
+from varicast.data.splits import borders, make_splits, window_origins
 from varicast.data.windows import WindowLoader, WindowStore
 from varicast.errors import UserError
 from varicast.forecasting.forecaster import Data, Forecaster, row_labels
@@ -31,7 +31,7 @@ def backtest(
     bar: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
-    """Score every window of `data`, or of the run's own test split.
+    """Score every unseen window of `data`, or of the run's own test split.
 
     `out` takes the forecasts: dated if it is a table's name, else as arrays in that folder.
     Returns `test` and `naive` as `result.json` has them, and `notes`.
@@ -48,6 +48,10 @@ def backtest(
             raise UserError(
                 f"Too few rows without a long gap: {needed} needed, {len(rows)} found in all."
             )
+        unseen = origins[origins >= _first_held_out_row(stored, series)]
+        if left_out := len(origins) - len(unseen):
+            notes.append(f"Left out {left_out:,} windows that the run was fitted on.")
+            origins = unseen
 
     on_gpu = torch.cuda.is_available() and stored.settings.trainer.get("accelerator") != "cpu"
     device = torch.device("cuda" if on_gpu else "cpu")
@@ -75,6 +79,24 @@ def backtest(
             if table:
                 table(_dated(stored, series, batch.position, forecast))
     return scores.compute() | {"notes": notes}
+
+
+def _first_held_out_row(stored: Checkpoint, series: Series) -> int:
+    """0, unless `series` holds the end of the training file, and so is that file grown or cut."""
+    seq_len, tail = stored.shape.seq_len, stored.tail
+    start = stored.tail_start
+    if series.times is not None and tail.times is not None:
+        start = int(series.times.get_indexer(tail.times[:1])[0])
+    found = series.values[start : start + seq_len]
+    if (
+        start < 0
+        or len(found) < seq_len
+        or not (np.isclose(found, tail.values[:seq_len]) | np.isnan(found)).all()
+    ):
+        return 0
+    end = stored.tail_start + seq_len
+    trained, validated, last = borders(end, stored.settings.dataset)
+    return start - stored.tail_start + (validated if last > validated else trained)
 
 
 def own_test_split(stored: Checkpoint) -> tuple[Series, np.ndarray, list[str]]:

@@ -19,6 +19,7 @@ from varicast.data.tables.sheet import from_frame
 from varicast.data.tables.understand import understand
 from varicast.data.windows import WindowStore
 from varicast.errors import UserError
+from varicast.files import file_checksum
 from varicast.runs.folder import RunFolder
 from varicast.training.checkpoint import Checkpoint, tail_of
 from varicast.training.intervals import spread
@@ -87,6 +88,16 @@ def _in_zone_of(trained: Series, series: Series) -> Series:
     return replace(series, times=times, local_times=times.tz_localize(None))
 
 
+def _file_has_changed(stored: Checkpoint) -> bool:
+    dataset = stored.settings.dataset
+    try:
+        return (
+            dataset.source == "table" and file_checksum(Path(dataset.path)) != stored.data_checksum
+        )
+    except OSError:  # a checkpoint needs no file
+        return False
+
+
 class Forecaster:
     """A trained model with its scaler, column names and step. It runs on the CPU."""
 
@@ -133,6 +144,12 @@ class Forecaster:
     ) -> Forecast:
         stored, shape = self.checkpoint, self.checkpoint.shape
         radius = None if level is None else stored.intervals.radius(level)
+        if data is None and _file_has_changed(stored):
+            warnings.warn(
+                "The data file has changed since training. This continues it as it was then; "
+                "give it as data (--data) to continue it from where it ends now.",
+                stacklevel=3,
+            )
         series, notes = (stored.tail, []) if data is None else self.read(data, **options)
         start = series.observed_until(shape.scored) - shape.seq_len
         window = self._window(series, start)

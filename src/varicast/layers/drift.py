@@ -1,6 +1,5 @@
 """How series move over their training rows [N, rows], in which NaN marks a gap."""
 
-import torch
 from torch import Tensor, nn
 
 _STRETCHES = 12
@@ -33,7 +32,7 @@ def steadiness(values: Tensor, seq_len: int) -> Tensor:
 
 def walks_at_random(values: Tensor) -> Tensor:
     """Whether, at every span, a series' last change says next to nothing of its next."""
-    walks = torch.ones(len(values), dtype=torch.bool)
+    walks = values.diff().square().nanmean(1) > 0  # nothing can be said of what never moves
     for span in _SPANS:
         changes = values[:, span:] - values[:, :-span]
         carried = (changes[:, span:] * changes[:, :-span]).nanmean(1) / changes.square().nanmean(1)

@@ -43,7 +43,7 @@ class SeasonalProfile(nn.Module):
         values = rows.T.double()
         self.table.zero_()
         for period in (self.period, _WEEK * self.period):
-            if 1 < period <= len(rows) // 3:
+            if self.period > 1 and period <= len(rows) // 3:
                 # Without the level, which drifts, a few cycles suffice.
                 rest = values - self.at(ticks)
                 level = moving_mean(rest, period)

@@ -22,6 +22,7 @@ from varicast.models.options import Rate
 View = Literal["normalised", "anchored", "raw"]
 _HARMONICS = 4
 _PHASES = 2 * _HARMONICS
+_LONGEST_PERIOD = 10_000  # the profile holds seven of them for each variate
 # Older rows are scaled down by their age, or a long look-back would mostly add noise to fit.
 _RECENT = 96
 # The share of the naive error that a model of random walks must save, to be trusted in full.
@@ -102,7 +103,7 @@ class ITransformerPlus(nn.Module):
     ) -> None:
         super().__init__()
         self.lengths, self.views = [shape.seq_len, shape.pred_len], views
-        self.period = shape.period if seasonal else 1
+        self.period = shape.period if seasonal and shape.period <= _LONGEST_PERIOD else 1
         self.profile = SeasonalProfile(shape.variates, self.period)
         speeds = 2 * math.pi / self.period * torch.arange(1, _HARMONICS + 1)
         self.register_buffer("speeds", speeds, persistent=False)

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ from varicast.reporting.studies import Study, enrol, read_studies
 from varicast.reporting.study_figures import study_figure
 from varicast.runs.folder import Record, read_records
 
+_OPENING_BYTES = 24
+
 
 def write_reports(
     folder: Path, members: Sequence[tuple[View, str]] = ()
@@ -35,22 +38,34 @@ def write_reports(
             records = read_records(folder)
             results = Results(records)
             tables = results.tables()
-            write_text(folder / "results.md", markdown(tables))
-            write_text(folder / "results.tex", latex(tables[0]))
+            _rewrite(folder / "results.md", markdown(tables))
+            _rewrite(folder / "results.tex", latex(tables[0]))
             enrol(folder, members)
             studies = read_studies(folder, records)
             for study in studies:
-                write_text(study.file("md"), markdown([study.table]))
-                write_text(study.file("tex"), latex(study.table))
+                _rewrite(study.file("md"), markdown([study.table]))
+                _rewrite(study.file("tex"), latex(study.table))
                 write_text(study.file("csv"), _csv_text(study.rows()))
                 save_figure(study_figure(study), study.file("png"))
             title = folder.resolve().name
-            write_text(folder / "report.html", page(title, results, tables, studies))
+            _rewrite(folder / "report.html", page(title, results, tables, studies))
             # Last, since a spreadsheet on Windows may hold it open.
-            write_text(folder / "results.csv", _csv(records, results.superseded))
+            _rewrite(folder / "results.csv", _csv(records, results.superseded))
     except OSError as error:
         raise UserError(f"Cannot write the reports in {folder}: {error.strerror}.") from None
     return folder / "report.html", studies
+
+
+def _rewrite(path: Path, text: str) -> None:
+    """Each kind of report always opens alike, which tells it from a user's file of that name."""
+    opening = text.encode()[:_OPENING_BYTES]
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        if file.read(len(opening)) != opening:
+            raise UserError(
+                f"{path} is not a report of varicast, and stays as it is. Move it, then run "
+                "`varicast report` on its folder."
+            )
+    write_text(path, text)
 
 
 def _csv(records: Sequence[Record], superseded: Sequence[Record]) -> str:

@@ -6,7 +6,7 @@ hyper-parameters; the one with the best validation score stands for them.
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -108,6 +108,13 @@ def trials(records: Iterable[Record]) -> tuple[list[Trial], list[Record]]:
         if by_seed:
             found.append(Trial(pairs[0][1], list(by_seed.values())))
     return found, superseded
+
+
+def mean_over(parts: Sequence[dict[int, float]]) -> tuple[float, dict[int, float]]:
+    """The mean of parts that hold a score per seed; by seed too, if all have the same seeds."""
+    seeds = parts[0] if all(part.keys() == parts[0].keys() for part in parts) else {}
+    by_seed = {seed: fmean(part[seed] for part in parts) for seed in seeds}
+    return fmean(fmean(part.values()) for part in parts), by_seed
 
 
 def task_keys(all_trials: list[Trial]) -> list[str]:

@@ -25,7 +25,7 @@ def _markdown_text(text: str) -> str:
 
 
 def markdown(tables: Sequence[Table]) -> str:
-    lines = []
+    lines = ["<!-- written by varicast -->"]
     for table in tables:
         rows = [
             [_markdown_text(f"{group} {title}") for group, title in table.header],

@@ -42,7 +42,7 @@ def page(title: str, results: Results, tables: Sequence[Table], studies: Sequenc
         limit = f" (the first {_MOST_PICTURES})" * (len(shown) == _MOST_PICTURES)
         parts += [f"<h2>{heading}{limit}</h2>", *shown] if shown else []
     head = f'<meta charset="utf-8"><title>{html.escape(title)}</title><style>{_STYLE}</style>'
-    return f'<!doctype html><html lang="en">{head}\n' + "\n".join(parts)
+    return f'<!doctype html><!-- written by varicast --><html lang="en">{head}\n' + "\n".join(parts)
 
 
 def _figure(image: bytes, caption: str) -> str:

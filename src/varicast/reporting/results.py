@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import stdev
 from typing import Any, NamedTuple
 
-from varicast.reporting.grouping import Trial, grouped, task_keys, trials, varying
+from varicast.reporting.grouping import Trial, grouped, mean_over, task_keys, trials, varying
 from varicast.reporting.published import Published, published, published_average
 from varicast.runs.folder import Record
 
@@ -49,10 +49,7 @@ class Score:
                 trial.scores("test", metric) or trial.scores("val", metric) for trial in parts
             ]
             if all(scores):
-                means[metric] = fmean(fmean(part.values()) for part in scores)
-                # A mean over horizons has a deviation only if all have the same seeds.
-                seeds = scores[0] if all(part.keys() == scores[0].keys() for part in scores) else {}
-                by_seed[metric] = {seed: fmean(part[seed] for part in scores) for seed in seeds}
+                means[metric], by_seed[metric] = mean_over(scores)
         runs = [trial.runs[0] for trial in parts]
         paper = published(runs[0]) if len(runs) == 1 else published_average(runs)
         return cls(means, by_seed, sum(len(t.runs) - len(t.finished) for t in parts), paper)

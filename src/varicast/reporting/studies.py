@@ -4,13 +4,13 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean, stdev
+from statistics import stdev
 from typing import Any, NamedTuple
 
 from varicast.config.experiments import Measure, View
 from varicast.config.options import ROOT_OPTIONS
 from varicast.files import write_text
-from varicast.reporting.grouping import Trial, grouped, task_keys, trials
+from varicast.reporting.grouping import Trial, grouped, mean_over, task_keys, trials
 from varicast.reporting.results import Cell, Table, natural, shown
 from varicast.runs.folder import Record
 
@@ -55,10 +55,8 @@ class Estimate(NamedTuple):
         ]
         if not all(found):
             return None
-        seeds = found[0] if all(part.keys() == found[0].keys() for part in found) else ()
-        by_seed = [fmean(part[seed] for part in found) for seed in seeds]
-        mean = fmean(fmean(part.values()) for part in found)
-        return cls(mean, stdev(by_seed) if len(by_seed) > 1 else None)
+        mean, by_seed = mean_over(found)
+        return cls(mean, stdev(by_seed.values()) if len(by_seed) > 1 else None)
 
 
 Place = tuple[str, str, str]

@@ -64,5 +64,9 @@ def _as_dataset(
     from varicast.data.tables.files import save_frame
 
     probe = ["dataset=csv", "dataset.path=frame", *overrides]
-    folder = Composer(config_dir).jobs(probe, multirun=True)[0].settings.output_folder
+    jobs = Composer(config_dir).jobs(probe, multirun=True)
+    datasets = [job.settings.dataset for job in jobs]
+    if any(dataset.source != "table" or dataset.path != "frame" for dataset in datasets):
+        raise UserError("data= is the dataset. Drop dataset= and dataset.path=.")
+    folder = jobs[0].settings.output_folder
     return ["dataset=csv", f"dataset.path={quoted(save_frame(data, folder / 'frames').as_posix())}"]

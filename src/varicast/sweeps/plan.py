@@ -1,6 +1,6 @@
 """Check every job against its model, trainer and data before any of them trains."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,7 +20,7 @@ from varicast.runs.identity import Identity
 from varicast.sweeps.planned import Planned
 from varicast.training import run
 from varicast.training.build import build_trainer, quiet_frameworks, trainer_options
-from varicast.training.model import build_model, model_factory, require_any_variates
+from varicast.training.model import build_model, model_factory, require_any_variates, targets_in
 
 
 @quiet_frameworks()
@@ -51,13 +51,12 @@ def plan(jobs: Sequence[Job], *, here: bool = True) -> list[Planned]:
 
 
 def _with_seq_len(job: Job, chosen: dict[str, int]) -> Job:
-    if job.chooses_seq_len:
-        with suppress(UserError):  # no look-back fits: examining the job will say why
-            task = job.settings.model_dump_json(include=DECIDING)
-            chosen[task] = chosen.get(task) or choose_seq_len(job.settings)
-            settings = job.settings.model_copy(update={"seq_len": chosen[task]})
-            return replace(job, settings=settings, chooses_seq_len=False)
-    return job
+    if not job.chooses_seq_len:
+        return job
+    task = job.settings.model_dump_json(include=DECIDING)
+    chosen[task] = chosen.get(task) or choose_seq_len(job.settings)
+    settings = job.settings.model_copy(update={"seq_len": chosen[task]})
+    return replace(job, settings=settings, chooses_seq_len=False)
 
 
 def identify(job: Job) -> Planned:
@@ -65,17 +64,11 @@ def identify(job: Job) -> Planned:
     settings = job.settings
     model_factory(settings.model)
     loaded = load(settings.dataset, settings.data_folder)
-    code = code_checksum((run.run, *map(get_object, _targets([settings.model, settings.trainer]))))
+    code = code_checksum(
+        (run.run, *map(get_object, targets_in([settings.model, settings.trainer])))
+    )
     identity = Identity.of(settings, loaded.checksum, loaded.published, code)
     return Planned(job, identity, notes=loaded.notes)
-
-
-def _targets(options: object) -> Iterator[str]:
-    if isinstance(options, dict):
-        yield from [options["_target_"]] if "_target_" in options else []
-        options = list(options.values())
-    for item in options if isinstance(options, list) else ():
-        yield from _targets(item)
 
 
 def _examine(planned: Planned) -> Planned:

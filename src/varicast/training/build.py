@@ -66,6 +66,8 @@ def trainer_options(settings: Settings) -> dict[str, Any]:
 def build_trainer(settings: Settings, callbacks: Sequence[Callback] = ()) -> Trainer:
     options = trainer_options(settings)
     own = options.pop("callbacks", None) or []
+    if options.get("accelerator", "auto") == "auto":  # Apple's GPUs only on request: untried
+        options["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
     options = {
         "plugins": [_cluster()],
         "enable_model_summary": False,
@@ -73,7 +75,7 @@ def build_trainer(settings: Settings, callbacks: Sequence[Callback] = ()) -> Tra
         "callbacks": [*callbacks, *(own if isinstance(own, list) else [own])],
         "enable_checkpointing": False,
         "enable_progress_bar": False,
-        "precision": "bf16-mixed" if _uses_bf16(settings) else "32-true",
+        "precision": "bf16-mixed" if _uses_bf16(settings, options["accelerator"]) else "32-true",
     }
     if options.get("logger") in (None, True):
         options["logger"] = False  # or Lightning would make a second TensorBoard folder
@@ -98,11 +100,10 @@ def _cluster() -> ClusterEnvironment:
     return LightningEnvironment()
 
 
-def _uses_bf16(settings: Settings) -> bool:
+def _uses_bf16(settings: Settings, accelerator: str) -> bool:
     if settings.precision != "auto":
         return settings.precision == "bf16"
-    accelerator = settings.trainer.get("accelerator", "auto")
-    if accelerator in ("auto", "gpu"):
+    if accelerator == "gpu":
         found = torch.accelerator.current_accelerator(check_available=True)
         accelerator = found.type if found else "cpu"
     return has_bf16(accelerator) if accelerator != "cuda" or torch.cuda.is_available() else False

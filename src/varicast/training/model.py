@@ -1,6 +1,7 @@
 """Make a model from its options and call it. Nothing here needs Lightning."""
 
 import sys
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,7 @@ from typing import Any
 
 import torch
 from hydra.errors import InstantiationException
-from hydra.utils import instantiate
+from hydra.utils import get_object, instantiate
 from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape, pick
@@ -18,11 +19,34 @@ from varicast.errors import UserError
 from varicast.layers.precision import in_fp32
 
 
+def targets_in(options: object) -> Iterator[str]:
+    """The dotted paths that Hydra would call."""
+    if isinstance(options, dict):
+        yield from [options["_target_"]] if "_target_" in options else []
+        options = list(options.values())
+    for item in options if isinstance(options, list) else ():
+        yield from targets_in(item)
+
+
+def _require_only_modules(options: dict[str, Any]) -> None:
+    """Options also come from checkpoints, which must not be able to call just anything."""
+    for target in targets_in(list(options.values())):
+        try:
+            is_module = issubclass(get_object(target), nn.Module)
+        except (ImportError, ValueError, TypeError):
+            is_module = False
+        if not is_module:
+            raise UserError(f"A model's options may build only modules, and {target} is none.")
+    if "_args_" in options:
+        raise UserError("A model's options are given by name. Drop model._args_.")
+
+
 def model_factory(options: dict[str, Any]) -> partial[nn.Module]:
     """Find the model that `options` names, and check them against its constructor."""
     # A user's model lives in the working folder, which the console script leaves off the path.
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
+    _require_only_modules(options)
     try:
         unchecked = instantiate(options, _partial_=True, _convert_="all")
     except InstantiationException as error:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import platform
 import time
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ import torch
 from matplotlib.figure import Figure
 from omegaconf import OmegaConf
 from pytorch_lightning import Trainer, seed_everything
+from pytorch_lightning.utilities.seed import isolate_rng
 
 from varicast.config.schema import Settings
 from varicast.data.module import ForecastData
@@ -38,7 +40,18 @@ from varicast.training.resume import LastEpoch
 log = logging.getLogger(__name__)
 
 
+@contextmanager
+def _own_random_state() -> Iterator[None]:
+    """A caller's loop of runs would otherwise draw the same numbers after each of them."""
+    try:
+        with isolate_rng(include_cuda=False):
+            yield
+    finally:
+        os.environ.pop("PL_GLOBAL_SEED", None)  # it would reseed the caller's own Trainers
+
+
 @quiet_frameworks()
+@_own_random_state()
 def run(settings: Settings, identity: Identity, folder: RunFolder, *, bar: bool) -> Record | None:
     """Returns the record; on all ranks but the first, None."""
     started = time.perf_counter()
@@ -103,6 +116,8 @@ def _train_and_test(
     with _interruptible(trainer):
         if module.params:
             trainer.fit(module, data, ckpt_path=last.saved(), weights_only=True)
+        else:
+            trainer.validate(module, data, verbose=False)
         module.calibrate()
         if "val" not in module.scores:
             trainer.validate(module, data, verbose=False)

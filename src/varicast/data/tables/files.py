@@ -72,6 +72,7 @@ def save_frame(frame: pd.DataFrame, folder: Path) -> Path:
     contents = frame.astype(dict.fromkeys(mixed, "string")).to_parquet()
     path = folder / f"{hashlib.sha256(contents).hexdigest()[:16]}.parquet"
     folder.mkdir(parents=True, exist_ok=True)
-    with written_whole(path) as file:
-        file.write(contents)
+    if not path.exists():  # another sweep may be reading it
+        with written_whole(path) as file:
+            file.write(contents)
     return path

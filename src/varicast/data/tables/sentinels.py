@@ -1,10 +1,12 @@
 """Numbers that stand for "no reading"."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from varicast.data.series import Layout
 from varicast.errors import UserError
 
 _NINES = [10**digits - 1 + end for digits in range(3, 10) for end in (0, 0.9, 0.99, 0.999)]
@@ -55,32 +57,41 @@ def _far_out(column: NDArray[np.float64], *, customary_only: bool) -> float | No
 
 
 def blank_sentinels(
-    columns: dict[str, NDArray[np.float64]], named: Sequence[float] | None, *, customary_only: bool
-) -> list[str]:
-    """Replace sentinels by NaN, and return notes. With `named=None` they are looked for.
+    columns: dict[str, NDArray[np.float64]], named: Sequence[float] | None, known: Layout | None
+) -> tuple[tuple[tuple[str, float], ...], list[str]]:
+    """Replace sentinels by NaN; return those of each column, and notes.
 
-    New data for a trained model is often too short to judge an odd value by: `customary_only`.
+    With `named=None` they are looked for. New data for a trained model is often too short to judge
+    an odd value by, so only the `known` and the customary ones count there.
     """
-    counts: dict[float, int] = {}
+    counts: Counter[float] = Counter()
+    found = []
     notes = []
 
     def blank(name: str, value: float) -> None:
         if (hit := columns[name] == value).any():
             columns[name] = np.where(hit, np.nan, columns[name])
-            counts[value] = counts.get(value, 0) + int(hit.sum())
+            counts[value] += int(hit.sum())
+            found.append((name, float(value)))
 
     for name in columns:
-        for code in named or ():
+        earlier = (
+            [code for column, code in known.sentinels if column.casefold() == name.casefold()]
+            if known
+            else []
+        )
+        for code in earlier if named is None else named:
             blank(name, code)
-        while (value := _far_out(columns[name], customary_only=customary_only)) is not None:
+        while (value := _far_out(columns[name], customary_only=known is not None)) is not None:
             if named is not None:
                 notes.append(f"Kept the far-out value {value:.10g} of {name} as data.")
                 break
-            if value not in _CUSTOMARY:
+            if value not in _CUSTOMARY or 0 < value < 1000:  # 999 is a customary price too
                 raise UserError(
                     f"Column {name} holds {value:.10g}, far from its other values, "
                     f"{(columns[name] == value).sum():,} times. If that marks a missing reading, "
                     f"set dataset.missing={value:.10g}; if it is real, set dataset.missing=[]."
                 )
             blank(name, value)
-    return [f"Read {code:.10g} as missing, in {n:,} cell(s)." for code, n in counts.items()] + notes
+    read = [f"Read {code:.10g} as missing, in {n:,} cell(s)." for code, n in counts.items()]
+    return tuple(found), read + notes

@@ -63,7 +63,8 @@ def understand(
     named = (
         None if options.missing is None else [x for x in options.missing if not isinstance(x, str)]
     )
-    notes += blank_sentinels(columns, named, customary_only=known is not None)
+    sentinels, remarks = blank_sentinels(columns, named, known)
+    notes += remarks
 
     values = _matrix(cells, columns)
     blank = np.ones(len(frame), bool)
@@ -74,7 +75,7 @@ def understand(
     names = known.value_columns if known else tuple(columns)
     bare_ids = known.bare_ids if known else len(names) == 1
     day_first = times.day_first if times else None
-    layout = Layout(time_names, id_name, names, day_first, bare_ids=bare_ids)
+    layout = Layout(time_names, id_name, names, day_first, bare_ids=bare_ids, sentinels=sentinels)
     if blank.all():
         raise UserError("The table holds no values.")
     if times is None:
