@@ -143,3 +143,11 @@ def test_a_users_file_of_a_reports_name_is_kept(name, cli):
     (OUT / name).write_text("## mine")
     code, _, error = cli("report", OUT)
     assert (code, name in error, (OUT / name).read_text()) == (2, True, "## mine")
+
+
+def test_a_narrow_terminal_gets_a_row_per_model(cli, monkeypatch):
+    for index, model in enumerate(("dlinear", "naive", "rlinear", "seasonal_naive")):
+        write_run(f"model={model}", 0.1 + index)
+    monkeypatch.setenv("COLUMNS", "60")
+    rows = [line.split() for line in cli("report", OUT)[1].splitlines() if line.startswith("demo")]
+    assert (len(rows), rows[2]) == (4, ["demo", "24", "rlinear", "2.100", "4.200"])

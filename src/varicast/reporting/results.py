@@ -79,6 +79,10 @@ class Score:
 
 Task = tuple[str, ...]
 """A dataset's name, and its values of the other swept keys that make rows."""
+Scores = dict[Task, dict[str, dict[str, Score]]]
+"""By task, horizon and variant."""
+
+_TITLE = "Test scores, standardised"
 
 
 def natural(words: Iterable[str]) -> list[Any]:
@@ -119,14 +123,12 @@ class Results:
         )
         return " ".join([task[0], *options])
 
-    def tables(self, variants_per_table: int | None = None) -> list[Table]:
-        step = variants_per_table or len(self.variants)
-        parts = [
-            self.variants[start : start + step] for start in range(0, len(self.variants), step)
-        ]
-        tables = [self._main(variants) for variants in parts]
-        tables[-1].notes = self._notes()
-        return [table for table in (*tables, self._choices(), self._failures()) if table.sections]
+    def tables(self, *, stacked: bool = False) -> list[Table]:
+        """Variants stand side by side, or `stacked` one under another."""
+        scores = {task: self._rows(task) for task in self.winners}
+        main = self._stacked(scores) if stacked else self._side_by_side(scores)
+        main.notes = self._notes()
+        return [table for table in (main, self._choices(), self._failures()) if table.sections]
 
     def _rows(self, task: Task) -> dict[str, dict[str, Score]]:
         horizons = self.winners[task]
@@ -136,30 +138,33 @@ class Results:
             rows["avg"] = {v: Score.of([row[v] for row in horizons.values()]) for v in whole}
         return rows
 
-    def _main(self, variants: list[str]) -> Table:
-        scores = {task: self._rows(task) for task in self.winners}
-        columns = []
-        for variant in variants:
-            own = [
-                row[variant] for rows in scores.values() for row in rows.values() if variant in row
+    def _side_by_side(self, scores: Scores) -> Table:
+        everything = [row for rows in scores.values() for row in rows.values()]
+        columns = [
+            (variant, title)
+            for variant in self.variants
+            for title in _titles([row[variant] for row in everything if variant in row])
+        ]
+        sections = [
+            [
+                [*map(Cell, (*task, horizon)), *(_cell(row, *column) for column in columns)]
+                for horizon, row in rows.items()
+                if row
             ]
-            titles = ["MSE", "MAE"]
-            titles += ["n"] * any(score.count() not in ("", "1") for score in own)
-            titles += ["paper MSE", "paper MAE"] * any(score.paper for score in own)
-            columns += [(variant, title) for title in titles]
-        sections = []
-        for task, rows in scores.items():
-            sections.append(
-                [
-                    [*map(Cell, (*task, horizon)), *(_cell(row, *column) for column in columns)]
-                    for horizon, row in rows.items()
-                    if row.keys() & variants
-                ]
-            )
+            for task, rows in scores.items()
+        ]
         labels = [("", name) for name in ("dataset", *self.keys, "pred_len")]
-        return Table(
-            "Test scores, standardised", labels + columns, len(labels), list(filter(None, sections))
-        )
+        return Table(_TITLE, labels + columns, len(labels), sections)
+
+    def _stacked(self, scores: Scores) -> Table:
+        rows = {(*task, h): row for task in scores for h, row in scores[task].items() if row}
+        titles = _titles([score for row in rows.values() for score in row.values()])
+        sections = [
+            [[*map(Cell, (*place, v)), *(_cell(row, v, title) for title in titles)] for v in row]
+            for place, row in rows.items()
+        ]
+        labels = ["dataset", *self.keys, "pred_len", "model"]
+        return Table(_TITLE, [("", name) for name in labels + titles], len(labels), sections)
 
     def _notes(self) -> list[str]:
         best = [group[0] for group in self.candidates.values()]
@@ -231,6 +236,11 @@ class Results:
             if run["status"] != "ok"
         ]
         return Table("Failed runs", [("", "folder"), ("", "error")], 2, [rows] if rows else [])
+
+
+def _titles(scores: Sequence[Score]) -> list[str]:
+    titles = ["MSE", "MAE", *["n"] * any(score.count() not in ("", "1") for score in scores)]
+    return titles + ["paper MSE", "paper MAE"] * any(score.paper for score in scores)
 
 
 def _cell(row: dict[str, Score], variant: str, title: str) -> Cell:

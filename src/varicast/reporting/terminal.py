@@ -101,17 +101,15 @@ def print_studies(studies: Sequence[Study]) -> None:
 
 
 def print_sweep(records: Sequence[Record], unfinished: int = 0) -> None:
-    """The results tables, with as many models side by side as the terminal takes."""
+    """The results tables, with the models side by side if the terminal is wide enough."""
     screen, results = console(), Results(records)
-    for count in range(len(results.variants), 0, -1):
-        drawn = [(table, _drawn(table)) for table in results.tables(count)]
-        unbounded = screen.options.update_width(10_000)
-        widths = [screen.measure(d, options=unbounded).maximum for t, d in drawn if t.header[-1][0]]
-        if max(widths) <= screen.width:
-            break
-    for table, drawing in drawn:
+    tables = results.tables()
+    unbounded = screen.options.update_width(10_000)
+    if screen.measure(_drawn(tables[0]), options=unbounded).maximum > screen.width:
+        tables = results.tables(stacked=True)
+    for table in tables:
         say(f"\n{table.title}")
-        screen.print(drawing)
+        screen.print(_drawn(table))
         for note in table.notes:
             say(note)
     failed = sum(record["status"] != "ok" for record in records)
