@@ -173,3 +173,14 @@ def test_what_counts_as_a_random_walk():
     sparse = noise.cumsum(0).masked_fill(torch.arange(3000) % 3 > 0, torch.nan)
     series = [noise.cumsum(0), noise, noise.cumsum(0).cumsum(0), 0 * noise, sparse]
     assert walks_at_random(torch.stack(series)).tolist() == [True, False, False, False, False]
+
+
+def test_two_spikes_in_a_short_file_are_no_season():
+    torch.manual_seed(0)
+    ticks = torch.arange(8 * 168)
+    season = torch.sin(2 * math.pi * ticks / 24)
+    rows = season + 0.1 * torch.randn(len(ticks))
+    rows[[400, 400 + 168]] = 30  # plain means would put 7 at their hour of the week
+    profile = SeasonalProfile(1, 24)
+    profile.estimate(rows[:, None], ticks)
+    assert_close(profile.at(ticks)[0], season, atol=0.5, rtol=0)

@@ -6,6 +6,9 @@ from torch import Tensor, nn
 from varicast.layers.drift import moving_mean
 
 _WEEK = 7
+# With fewer cycles, one or two spikes would pass for a season.
+_MANY_CYCLES = 20
+_MOST_DEVIATIONS = 4
 
 
 def over_window(table: Tensor, start: Tensor, length: int) -> Tensor:
@@ -13,6 +16,16 @@ def over_window(table: Tensor, start: Tensor, length: int) -> Tensor:
     period = table.shape[1]
     repeated = table.repeat(1, (length - 2) // period + 2)
     return repeated.unfold(1, length, 1).transpose(0, 1).index_select(0, start % period)
+
+
+def _without_spikes(values: Tensor, ticks: Tensor, period: int) -> Tensor:
+    """Hold [N, rows] near the median of each place in the cycle."""
+    cycle, place = (ticks // period).unique(return_inverse=True)[1], ticks % period
+    table = values.new_full((len(values), int(cycle.max()) + 1, period), torch.nan)
+    table[:, cycle, place] = values
+    usual = table.nanmedian(1).values[:, place]
+    limit = _MOST_DEVIATIONS * (values - usual).abs().nanmean(1, keepdim=True)
+    return values.clamp(usual - limit, usual + limit)
 
 
 def _trusted_means(values: Tensor, ticks: Tensor, period: int) -> Tensor:
@@ -48,7 +61,10 @@ class SeasonalProfile(nn.Module):
                 rest = values - self.at(ticks)
                 level = moving_mean(rest, period)
                 inner = slice(period // 2, period // 2 + level.shape[1])
-                means = _trusted_means(rest[:, inner] - level, ticks[inner], period)
+                rest = rest[:, inner] - level
+                if len(rows) < _MANY_CYCLES * period:
+                    rest = _without_spikes(rest, ticks[inner], period)
+                means = _trusted_means(rest, ticks[inner], period)
                 self.table += means.repeat(1, self.table.shape[1] // period).to(self.table)
 
     def at(self, ticks: Tensor) -> Tensor:
