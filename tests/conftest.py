@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -14,6 +15,10 @@ from varicast.data import download
 def pytest_configure():
     if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already have a core each
         torch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk through torch and Lightning
 
 
 def pytest_runtest_setup(item):

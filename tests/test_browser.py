@@ -67,6 +67,7 @@ def tensorboard(sweep):
             server.terminate()
 
 
+@pytest.mark.slow
 def test_tensorboard(sweep, page, tensorboard):
     _, records = sweep
     page.goto(f"{tensorboard}#timeseries")

@@ -25,6 +25,7 @@ def on_loopback(monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo" if sys.platform == "linux" else "lo0")
 
 
+@pytest.mark.slow
 def test_two_processes_one_answer(train_on):
     frame = pd.DataFrame(
         {"date": pd.date_range("2024", periods=165), "y": [0, 1] * 50 + [0] * 64 + [1]}

@@ -276,6 +276,7 @@ def test_odd_names_stay_text_and_data_is_not_overwritten(train_on, frame_r, cli)
     ],
 )
 @pytest.mark.filterwarnings("ignore:No recent value.*NMHC")
+@pytest.mark.slow
 def test_wild_files_train_and_forecast(real_file, words):
     name, *options = words.split()
     path = real_file(f"wild/{name}")

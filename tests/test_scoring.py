@@ -72,6 +72,7 @@ def test_validation_smaller_than_a_batch(train_on, frame_r):
     assert (alone["mse"], alone["mae"], alone["rmse"]) == approx((650 / 12, 6.5, (650 / 12) ** 0.5))
 
 
+@pytest.mark.slow
 def test_scoring_does_not_hoard_forecasts():
     script = """
 import json, varicast

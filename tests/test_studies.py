@@ -41,6 +41,7 @@ def jobs(command):
 
 
 @pytest.mark.parametrize("name", COMPOSER.options("experiment"))
+@pytest.mark.slow
 def test_each_study_runs_to_its_table_and_figure(name, cli):
     narrowing, runs, cells = NARROWED[name]
     words = {word.partition("=")[0]: word for word in [*TOY, *narrowing.split()]}.values()
@@ -70,6 +71,7 @@ def test_the_parts_of_a_study_get_their_own_data_keys():
 
 
 @pytest.mark.parametrize("name", ["benchmark", "jtft_benchmark", "efficiency"])
+@pytest.mark.slow
 def test_the_long_lists_name_real_models(name):
     found = jobs(
         f"experiment={name} dataset=ili pred_len=24 seq_len=96"
@@ -233,6 +235,7 @@ def test_models_never_share_a_cell_and_a_mean_needs_every_fold():
     assert Study(Path(), by_model, records).table.sections[0][0][2].text == "incomplete"
 
 
+@pytest.mark.slow
 def test_a_study_of_ones_own_as_the_docs_say(cli):
     text = (ROOT / "docs/studies.md").read_text(encoding="utf-8")
     [yaml] = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)

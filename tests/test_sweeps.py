@@ -122,6 +122,7 @@ def test_a_sweep_stopped_again_and_again_ends_with_the_same_scores():
     assert [record["test"] for record in resumed] == [record["test"] for record in whole]
 
 
+@pytest.mark.slow
 def test_two_sweeps_share_a_folder():
     sweeps = [start("-m", *TINY, f"seed={seeds}", "jobs=0") for seeds in ("1,2,3", "1,2,4")]
     for process in sweeps:
