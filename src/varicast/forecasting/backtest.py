@@ -13,7 +13,7 @@ from tqdm import tqdm
 from varicast.data.roles import assign_roles
 from varicast.data.series import Series
 from varicast.data.sources import load
-from varicast.data.splits import borders, make_splits, window_origins
+from varicast.data.splits import make_splits, window_origins
 from varicast.data.windows import WindowLoader, WindowStore
 from varicast.errors import UserError
 from varicast.forecasting.forecaster import Data, Forecaster, row_labels
@@ -95,8 +95,10 @@ def _first_held_out_row(stored: Checkpoint, series: Series) -> int:
     ):
         return 0
     end = stored.tail_start + seq_len
-    trained, validated, last = borders(end, stored.settings.dataset)
-    return start - stored.tail_start + (validated if last > validated else trained)
+    *_, held_out = make_splits(
+        end, stored.settings.dataset, seq_len, stored.shape.pred_len
+    ).values()
+    return start - stored.tail_start + held_out.rows.start
 
 
 def own_test_split(stored: Checkpoint) -> tuple[Series, np.ndarray, list[str]]:
