@@ -22,6 +22,16 @@ def test_it_forecasts_what_it_did(run):
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-4)
 
 
+MODELS = ROOT / "tests/stored/format1_models"
+
+
+@pytest.mark.parametrize("name", sorted(path.parent.name for path in MODELS.glob("*/forecast.csv")))
+def test_every_model_forecasts_what_it_did(name):
+    found = varicast.Forecaster.load(MODELS / name).predict(level=80)
+    expected = pd.read_csv(MODELS / name / "forecast.csv", parse_dates=[0] * (name != "undated"))
+    pd.testing.assert_frame_equal(found, expected, check_dtype=False, rtol=1e-4)
+
+
 def test_it_is_scored_analysed_and_reported(run, cli):
     stored = json.loads((run / "result.json").read_bytes())
     assert cli("analyze", run)[0] == cli("report", run.parent)[0] == 0
