@@ -25,7 +25,7 @@ from benchmarks.harness import (
 )
 from varicast.data.module import ForecastData
 from varicast.data.windows import WindowLoader, WindowStore
-from varicast.training.model import predict
+from varicast.inference.model import predict
 
 ROWS = 1200
 REDUCED = "model.d_model=64 model.d_ff=128"

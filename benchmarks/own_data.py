@@ -22,8 +22,8 @@ from benchmarks.harness import (
     spread,
 )
 from varicast.config.tables import table_options
-from varicast.data.tables.files import open_sheet
-from varicast.data.tables.understand import understand
+from varicast.io.files import open_sheet
+from varicast.io.understand import understand
 from varicast.training.hardware import PeakMemory
 
 VARIATES = 21

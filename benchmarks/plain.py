@@ -18,10 +18,10 @@ from varicast.data import calendar
 from varicast.data.roles import assign_roles
 from varicast.data.sources import load
 from varicast.data.splits import make_splits
+from varicast.inference.model import build_model
 from varicast.layers.dropout import Dropout
 from varicast.layers.kernels.exact import FullAttention
 from varicast.layers.linear import Linear
-from varicast.training.model import build_model
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 

@@ -23,7 +23,7 @@ from benchmarks.harness import (
     with_rows,
 )
 from benchmarks.throughput import SHAPES
-from varicast.forecasting.backtest import backtest
+from varicast.evaluation.backtest import backtest
 
 TRAIN = ("-m", "varicast", "train")
 ETTH1 = (

@@ -9,7 +9,7 @@ import torch
 
 import varicast
 from varicast.cli import main
-from varicast.data import download
+from varicast.io import download
 
 
 def pytest_configure():

@@ -11,9 +11,9 @@ from torch import nn
 
 from varicast.batch import Batch, DataShape
 from varicast.config.composer import Composer
+from varicast.inference.model import build_model
 from varicast.runs.folder import RunFolder
 from varicast.runs.identity import Identity
-from varicast.training.model import build_model
 
 ROOT = Path(__file__).parents[1]
 COMPOSER = Composer()

@@ -12,7 +12,7 @@ from helpers import settings
 
 import varicast
 from varicast import UserError
-from varicast.data.download import fetch
+from varicast.io.download import fetch
 
 BODY = b"a,b\n" + b"".join(b"%d,%d\n" % (i, i % 7) for i in range(500))
 

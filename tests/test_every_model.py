@@ -11,8 +11,8 @@ from torch.testing import assert_close
 import varicast
 from varicast.batch import DataShape
 from varicast.data.module import ForecastData
-from varicast.training.checkpoint import Checkpoint
-from varicast.training.model import build_model, forecast_targets
+from varicast.inference.checkpoint import Checkpoint
+from varicast.inference.model import build_model, forecast_targets
 
 ATTENTIONS = ("flash", "probsparse", "lsh", "flow")
 NAMES = [name for name in COMPOSER.options("model") if name != "reconstruction"]

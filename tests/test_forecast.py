@@ -12,8 +12,8 @@ from pytest import approx
 
 import varicast
 from varicast import Forecaster, UserError
-from varicast.forecasting.backtest import backtest
-from varicast.training.intervals import Intervals
+from varicast.evaluation.backtest import backtest
+from varicast.inference.intervals import Intervals
 
 SMALL = ["model=itransformer", "model.d_model=32", "model.d_ff=32", "optimizer.lr=0.003"]
 

@@ -9,7 +9,7 @@ from test_every_model import MODELS
 from test_resume import RUN, interrupted
 
 import varicast
-from varicast.forecasting.backtest import backtest
+from varicast.evaluation.backtest import backtest
 
 pytestmark = pytest.mark.gpu
 CAPTURABLE = [name for name in MODELS if not re.search("naive|arima|timesnet", name)]

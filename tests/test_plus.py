@@ -14,10 +14,10 @@ from torch.testing import assert_close
 import varicast
 from varicast.batch import DataShape
 from varicast.data.module import ForecastData
-from varicast.data.steps import Step
+from varicast.inference.checkpoint import Checkpoint
+from varicast.io.steps import Step
 from varicast.layers.drift import walks_at_random
 from varicast.layers.seasons import SeasonalProfile, over_window
-from varicast.training.checkpoint import Checkpoint
 from varicast.training.losses import Objective
 
 BRIEF = ["model=itransformer_plus", "model.d_model=16", "model.d_ff=16", "trainer.max_epochs=1"]

@@ -14,7 +14,7 @@ from pytest import approx
 
 import varicast
 from varicast.data.scaler import Scaler
-from varicast.training.metrics import ForecastErrors
+from varicast.evaluation.metrics import ForecastErrors
 
 
 def dated(freq="h", **columns):

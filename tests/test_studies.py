@@ -12,8 +12,8 @@ from varicast.batch import DataShape
 from varicast.config.experiments import View
 from varicast.data.module import ForecastData
 from varicast.errors import UserError
+from varicast.inference.checkpoint import Checkpoint
 from varicast.reporting.studies import Study
-from varicast.training.checkpoint import Checkpoint
 
 TOY = [
     *("dataset=demo", "dataset.rows=400", "seq_len=32", "pred_len=8", "jobs=0"),

@@ -12,9 +12,9 @@ from pytest import approx
 from varicast import UserError
 from varicast.config.tables import table_options
 from varicast.data.splits import window_origins
-from varicast.data.steps import Step
-from varicast.data.tables import files
-from varicast.data.tables.understand import understand
+from varicast.io import files
+from varicast.io.steps import Step
+from varicast.io.understand import understand
 
 
 def read(source, **given):

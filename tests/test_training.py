@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import varicast
 from varicast.batch import DataShape
-from varicast.training.model import build_model
+from varicast.inference.model import build_model
 
 
 def scripted(*offsets):

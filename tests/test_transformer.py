@@ -6,10 +6,10 @@ from torch import nn
 from torch.testing import assert_close
 
 from varicast.batch import DataShape
+from varicast.inference.model import build_model
 from varicast.layers.attention import attention_maps
 from varicast.layers.convolution import Distil
 from varicast.layers.embedding import FieldEmbedding, sinusoids
-from varicast.training.model import build_model
 
 SHAPE = DataShape(variates=5, seq_len=24, pred_len=12, calendar=("hour", "weekday"))
 

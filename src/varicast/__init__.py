@@ -7,7 +7,7 @@ from varicast.errors import UserError
 from varicast.sweeps.api import sweep, train
 
 if TYPE_CHECKING:
-    from varicast.forecasting.forecaster import Forecaster
+    from varicast.inference.forecaster import Forecaster
 
 __all__ = ["Forecaster", "UserError", "sweep", "train"]
 
@@ -17,6 +17,6 @@ logging.getLogger(__name__).addHandler(logging.NullHandler())
 def __getattr__(name: str) -> Any:
     if name != "Forecaster":
         raise AttributeError(f"module 'varicast' has no attribute {name!r}")
-    from varicast.forecasting.forecaster import Forecaster  # it brings torch
+    from varicast.inference.forecaster import Forecaster  # it brings torch
 
     return Forecaster

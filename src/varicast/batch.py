@@ -1,9 +1,10 @@
-"""What a model is told: a `DataShape` when it is built and a `Batch` at every call.
+"""A model's inputs and output: a `DataShape` when it is built, then a `Batch` to a `Prediction`.
 
 Axes, here and throughout the package: B windows, L look-back, T horizon, N variates,
-C calendar features, K known-future covariates, D model width, H heads.
+C calendar features, K known-future covariates, Q quantiles, D model width, H heads.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -51,8 +52,28 @@ class Batch(NamedTuple):
     whatever file it comes from. Without dates it is the position."""
 
 
+class Prediction(NamedTuple):
+    """A model's output. A model with a point forecast alone may return that tensor instead."""
+
+    point: Tensor
+    """[B, T, N]."""
+    quantiles: Tensor | None = None
+    """[Q, B, T, N], at the model's `quantile_levels`."""
+    auxiliary_loss: Tensor | None = None
+    """A scalar that is added to the training loss."""
+
+    @classmethod
+    def of(cls, output: "Tensor | Prediction") -> "Prediction":
+        return output if isinstance(output, Prediction) else cls(output)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Prediction":
+        """Apply `change`, which takes [..., B, T, N], to the point forecast and the quantiles."""
+        quantiles = None if self.quantiles is None else change(self.quantiles)
+        return Prediction(change(self.point), quantiles, self.auxiliary_loss)
+
+
 def pick(values: Tensor, variates: tuple[int, ...] | None) -> Tensor:
-    """Those variates of [B, steps, N]; all of them for None."""
+    """Those variates of [..., steps, N]; all of them for None."""
     if variates is None:
         return values
     return values.mT.index_select(-2, _indices(variates, values.device)).mT

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from varicast.analysis.heatmaps import short
 from varicast.analysis.subject import Finding, Subject
+from varicast.models.base import as_model
 from varicast.reporting.pictures import COLOURS, legend, panels
 
 _MOST_BARS = 21
@@ -34,7 +35,7 @@ def errors(subject: Subject) -> dict[str, Finding]:
     totals = {"mse": squared / count, "mae": absolute / count, "windows": done}
     tables = {"error_by_step": by_step, "error_by_variate": by_variate}
     findings = {"errors": Finding(_error_figure(by_step, by_variate), totals, tables)}
-    if hasattr(subject.model, "truth"):  # it makes no forecasts
+    if not as_model(subject.model).forecasts():
         return findings
 
     ranked = np.argsort(by_window)[: np.isfinite(by_window).sum()]

@@ -14,10 +14,10 @@ from tqdm import tqdm
 
 from varicast.batch import Batch
 from varicast.data.windows import WindowLoader, WindowStore
-from varicast.forecasting.backtest import own_test_split
+from varicast.evaluation.backtest import own_test_split
+from varicast.inference.checkpoint import Checkpoint
+from varicast.inference.model import predict, truth_for
 from varicast.runs.folder import RunFolder
-from varicast.training.checkpoint import Checkpoint
-from varicast.training.model import predict, truth_for
 
 
 class NotApplicable(Exception):

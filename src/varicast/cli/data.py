@@ -47,8 +47,8 @@ def _inspect(args: argparse.Namespace) -> int:
     import pandas as pd
 
     from varicast.config.tables import table_options
-    from varicast.data.tables.files import open_sheet
-    from varicast.data.tables.understand import understand
+    from varicast.io.files import open_sheet
+    from varicast.io.understand import understand
     from varicast.reporting import terminal
 
     # So that the words of a training command can be pasted here.
@@ -83,7 +83,7 @@ def _settings(args: argparse.Namespace, names: list[str] | None) -> "list[Settin
 
 
 def _list(args: argparse.Namespace) -> int:
-    from varicast.data.download import local_path
+    from varicast.io.download import local_path
     from varicast.reporting import terminal
 
     everything = _settings(args, None)
@@ -104,7 +104,7 @@ def _list(args: argparse.Namespace) -> int:
 
 
 def _download(args: argparse.Namespace) -> int:
-    from varicast.data.download import fetch
+    from varicast.io.download import fetch
 
     for settings in _settings(args, args.names):
         if settings.dataset.source != "benchmark":

@@ -9,7 +9,7 @@ from varicast.cli.data import add_reader_options, reader_options
 from varicast.errors import UserError
 
 if TYPE_CHECKING:
-    from varicast.forecasting.forecaster import Forecaster
+    from varicast.inference.forecaster import Forecaster
 
 
 def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -38,7 +38,7 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
 
 
 def _load(args: argparse.Namespace) -> "Forecaster":
-    from varicast.forecasting.forecaster import Forecaster
+    from varicast.inference.forecaster import Forecaster
 
     if args.options and not args.data:
         raise UserError(f"{args.options[0]} says how to read --data, which is not given.")
@@ -55,7 +55,7 @@ def _load(args: argparse.Namespace) -> "Forecaster":
 
 
 def _forecast(args: argparse.Namespace) -> int:
-    from varicast.forecasting.outputs import table_writer
+    from varicast.io.outputs import table_writer
     from varicast.reporting import terminal
     from varicast.reporting.pictures import save_figure
 
@@ -85,7 +85,7 @@ def _forecast(args: argparse.Namespace) -> int:
 
 
 def _evaluate(args: argparse.Namespace) -> int:
-    from varicast.forecasting.backtest import backtest
+    from varicast.evaluation.backtest import backtest
     from varicast.reporting import terminal
 
     forecaster = _load(args)

@@ -10,10 +10,10 @@ import pandas as pd
 from varicast.batch import DataShape
 from varicast.config.schema import Settings
 from varicast.data import calendar
-from varicast.data.series import Series
 from varicast.data.splits import borders
-from varicast.data.steps import Step
 from varicast.errors import UserError
+from varicast.io.series import Series
+from varicast.io.steps import Step
 
 
 class Roles(NamedTuple):

@@ -14,15 +14,15 @@ from varicast.config.schema import (
     TableConfig,
     TutorialConfig,
 )
-from varicast.data.download import fetch
-from varicast.data.readers import read_csv, read_npz
-from varicast.data.series import Layout, Series
-from varicast.data.steps import Step
 from varicast.data.synthetic import lagged_seasons, tutorial_weather
-from varicast.data.tables.files import open_sheet, require_within_limit
-from varicast.data.tables.understand import understand
 from varicast.errors import UserError
 from varicast.files import file_checksum
+from varicast.io.benchmarks import read_csv, read_npz
+from varicast.io.download import fetch
+from varicast.io.files import open_sheet, require_within_limit
+from varicast.io.series import Layout, Series
+from varicast.io.steps import Step
+from varicast.io.understand import understand
 
 
 class Loaded(NamedTuple):

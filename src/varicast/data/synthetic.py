@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from varicast.config.schema import SyntheticConfig, TutorialConfig
-from varicast.data.series import Series
+from varicast.io.series import Series
 
 _CHAIN = 4
 

@@ -10,8 +10,8 @@ from torch import Tensor
 from varicast.batch import Batch, DataShape
 from varicast.data import calendar
 from varicast.data.scaler import Scaler
-from varicast.data.series import Series
-from varicast.data.steps import Step
+from varicast.io.series import Series
+from varicast.io.steps import Step
 
 
 def carried_forward(values: NDArray[np.float32]) -> NDArray[np.float32]:

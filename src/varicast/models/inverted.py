@@ -13,6 +13,7 @@ from varicast.layers.dropout import Dropout
 from varicast.layers.kernels.exact import FullAttention
 from varicast.layers.linear import Linear
 from varicast.layers.parts import Parts
+from varicast.models.base import Model
 
 Ablation = Literal[
     "baseline",
@@ -51,7 +52,7 @@ class Transposed(nn.Module):
         return self.layer(tokens.mT.contiguous()).mT.contiguous()
 
 
-class InvertedTransformer(nn.Module):
+class InvertedTransformer(Model):
     """Forecast by attending across variates (Liu et al., ICLR 2024, arXiv:2310.06625).
 
     The whole look-back of each variate and of each calendar feature is one token. No parameter

@@ -46,6 +46,7 @@ def transformer(
 ) -> nn.Module:
     """Assemble a variant. The options that it lacks are None: see `needs` in its config."""
     parts = Parts(d_model, n_heads, d_ff, dropout, activation, legacy_merge=head_merge == "legacy")
+    targets = shape.targets
 
     def decoder_kernel(*, causal: bool = False) -> Kernel:
         if factor is None:
@@ -57,7 +58,7 @@ def transformer(
 
     if inverted:
         net: nn.Module = InvertedTransformer(shape, parts, kernel, e_layers, ablation or "baseline")
-        return Normalised(net) if use_norm else net
+        return Normalised(net, targets) if use_norm else net
 
     if independent:
         shape = replace(shape, variates=1, targets=None)
@@ -77,4 +78,4 @@ def transformer(
         known = known_steps(shape, "auto" if label_len is None else label_len)
         net = StepDecoder(shape, d_model, embedding, decoder, known, encoder)
     net = Independent(net) if independent else net
-    return Normalised(net) if use_norm else net
+    return Normalised(net, targets) if use_norm else net

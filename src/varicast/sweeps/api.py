@@ -61,7 +61,7 @@ def _as_dataset(
     """Keep the frame beside the runs, where workers and `varicast evaluate` can read it."""
     from varicast.config.composer import Composer
     from varicast.config.overrides import quoted
-    from varicast.data.tables.files import save_frame
+    from varicast.io.files import save_frame
 
     probe = ["dataset=csv", "dataset.path=frame", *overrides]
     jobs = Composer(config_dir).jobs(probe, multirun=True)

@@ -8,15 +8,15 @@ import torch
 
 from varicast.config.composer import Job
 from varicast.errors import UserError
-from varicast.forecasting.backtest import backtest
-from varicast.forecasting.forecaster import Forecaster
+from varicast.evaluation.backtest import backtest
+from varicast.inference.checkpoint import Checkpoint
+from varicast.inference.forecaster import Forecaster
 from varicast.runs.folder import Record
 from varicast.runs.ranks import is_leader, launched_rank
 from varicast.sweeps.plan import identify
 from varicast.sweeps.planned import Planned
 from varicast.sweeps.worker import Worker
 from varicast.training.build import build_trainer, quiet_frameworks
-from varicast.training.checkpoint import Checkpoint
 from varicast.training.run import run
 
 

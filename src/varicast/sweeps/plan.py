@@ -15,12 +15,12 @@ from varicast.data.module import ForecastData
 from varicast.data.sampling import NoSuchFold
 from varicast.data.sources import load
 from varicast.errors import UserError
+from varicast.inference.model import build_model, model_factory, require_any_variates, targets_in
 from varicast.runs.code import code_checksum
 from varicast.runs.identity import Identity
 from varicast.sweeps.planned import Planned
 from varicast.training import run
 from varicast.training.build import build_trainer, quiet_frameworks, trainer_options
-from varicast.training.model import build_model, model_factory, require_any_variates, targets_in
 
 
 @quiet_frameworks()

@@ -7,9 +7,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-from varicast.batch import Batch, DataShape, pick
+from varicast.batch import Batch, DataShape
 from varicast.config.schema import Settings
-from varicast.training.model import forecast_targets
+from varicast.inference.model import scored
+from varicast.models.base import as_model
 
 
 class _Spectral(torch.autograd.Function):
@@ -47,10 +48,9 @@ class Objective(nn.Module):
         self.model, self._shape, self._settings, self._masked = model, shape, settings, masked
 
     def forward(self, batch: Batch, truth: Tensor) -> Tensor:
-        if members := getattr(self.model, "members", None):  # each learns on its own
-            forecasts = (pick(forecast, self._shape.targets) for forecast in members(batch))
-            return torch.stack([self.of(forecast, truth)[0] for forecast in forecasts]).mean()
-        return self.of(forecast_targets(self.model, self._shape, batch), truth)[0]
+        outputs = as_model(self.model).members(batch)  # each learns on its own
+        losses = [self.of(scored(x, self._shape, batch).point, truth)[0] for x in outputs]
+        return losses[0] if len(losses) == 1 else torch.stack(losses).mean()
 
     def of(self, forecast: Tensor, truth: Tensor) -> tuple[Tensor, Tensor | int]:
         """The mean over the values whose truth is known, and their number."""

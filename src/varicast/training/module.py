@@ -14,11 +14,11 @@ from torchmetrics import SumMetric
 from varicast.batch import Batch
 from varicast.config.schema import Settings
 from varicast.data.module import ForecastData
+from varicast.evaluation.metrics import ForecastErrors, HeldOutScores, summing_device
+from varicast.inference.intervals import Intervals, calibration_origins, spread
+from varicast.inference.model import predict, truth_for
 from varicast.training.graphs import Graphed
-from varicast.training.intervals import Intervals, calibration_origins, spread
 from varicast.training.losses import Objective
-from varicast.training.metrics import ForecastErrors, HeldOutScores, summing_device
-from varicast.training.model import predict, truth_for
 from varicast.training.schedules import make_scheduler
 
 log = logging.getLogger(__name__)

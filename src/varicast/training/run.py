@@ -20,6 +20,10 @@ from varicast.config.schema import Settings
 from varicast.data.module import ForecastData
 from varicast.errors import UserError
 from varicast.files import write_text
+from varicast.inference.checkpoint import Checkpoint, tail_of
+from varicast.inference.model import build_model
+from varicast.inference.plot import forecast_figure
+from varicast.models.base import as_model
 from varicast.runs.folder import Record, RunFolder
 from varicast.runs.identity import Identity
 from varicast.runs.log import logging_to
@@ -28,12 +32,9 @@ from varicast.training import board
 from varicast.training.averaging import Averaging
 from varicast.training.best_epoch import BestEpoch
 from varicast.training.build import build_trainer, quiet_frameworks
-from varicast.training.checkpoint import Checkpoint, tail_of
 from varicast.training.clock import StepClock
 from varicast.training.hardware import device_name, keep_freed_memory
-from varicast.training.model import build_model
 from varicast.training.module import ForecastModule
-from varicast.training.plot import forecast_figure
 from varicast.training.progress import Progress
 from varicast.training.resume import LastEpoch
 
@@ -85,7 +86,7 @@ def run(settings: Settings, identity: Identity, folder: RunFolder, *, bar: bool)
         tail = tail_of(data.series, start, data.end + settings.pred_len)
         trained = (settings, data.shape, module.model, data.scaler, module.intervals)
         Checkpoint(*trained, tail, start, data.checksum).save(folder.checkpoint)
-        if not hasattr(module.model, "truth"):
+        if as_model(module.model).forecasts():
             board.add_figure(writer, _figure(module, data), folder.plot, trainer.global_step)
         facts = {
             "params": module.params,

@@ -11,16 +11,16 @@ from torch import Tensor
 from tqdm import tqdm
 
 from varicast.data.roles import assign_roles
-from varicast.data.series import Series
 from varicast.data.sources import load
 from varicast.data.splits import make_splits, window_origins
 from varicast.data.windows import WindowLoader, WindowStore
 from varicast.errors import UserError
-from varicast.forecasting.forecaster import Data, Forecaster, row_labels
-from varicast.forecasting.outputs import array_writer, table_writer
-from varicast.training.checkpoint import Checkpoint
-from varicast.training.metrics import HeldOutScores
-from varicast.training.model import predict
+from varicast.evaluation.metrics import HeldOutScores
+from varicast.inference.checkpoint import Checkpoint
+from varicast.inference.forecaster import Data, Forecaster, row_labels
+from varicast.inference.model import predict
+from varicast.io.outputs import array_writer, table_writer
+from varicast.io.series import Series
 
 
 def backtest(

@@ -7,7 +7,7 @@ from matplotlib import dates
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from varicast.data.series import Series
+from varicast.io.series import Series
 
 _PANELS = 4
 _ORANGE = "#d55e00"

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from varicast.config.schema import TableOptions
-from varicast.data.tables.header import find_header
-from varicast.data.tables.numbers import Mark, evident_mark
-from varicast.data.tables.sheet import Sheet, distinct_names
 from varicast.errors import UserError
+from varicast.io.header import find_header
+from varicast.io.numbers import Mark, evident_mark
+from varicast.io.sheet import Sheet, distinct_names
 
 SAMPLE_BYTES = 1 << 21
 _SAMPLE_ROWS = 200

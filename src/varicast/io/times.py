@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from varicast.data.tables.dates import read_dates
-from varicast.data.tables.header import MONTHS, looks_dated
 from varicast.errors import UserError
+from varicast.io.dates import read_dates
+from varicast.io.header import MONTHS, looks_dated
 
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
 _QUARTER, _YEAR_DAY = ("quarter", "qtr"), ("doy", "dayofyear", "day_of_year", "yday")

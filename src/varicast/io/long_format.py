@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from varicast.config.schema import TableOptions
-from varicast.data.series import Layout, find_names
-from varicast.data.tables.times import Times
 from varicast.errors import UserError, listed
+from varicast.io.series import Layout, find_names
+from varicast.io.times import Times
 
 # The share of repeated timestamps that is still a slip of the logger.
 _FEW_REPEATS = 0.05

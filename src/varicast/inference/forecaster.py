@@ -12,18 +12,19 @@ import torch
 from numpy.typing import NDArray
 
 from varicast.config.tables import table_options
-from varicast.data.series import Series
-from varicast.data.steps import Step
-from varicast.data.tables.files import open_sheet
-from varicast.data.tables.sheet import from_frame
-from varicast.data.tables.understand import understand
 from varicast.data.windows import WindowStore
 from varicast.errors import UserError
 from varicast.files import file_checksum
+from varicast.inference.checkpoint import Checkpoint, tail_of
+from varicast.inference.intervals import spread
+from varicast.inference.model import predict
+from varicast.io.files import open_sheet
+from varicast.io.series import Series
+from varicast.io.sheet import from_frame
+from varicast.io.steps import Step
+from varicast.io.understand import understand
+from varicast.models.base import as_model
 from varicast.runs.folder import RunFolder
-from varicast.training.checkpoint import Checkpoint, tail_of
-from varicast.training.intervals import spread
-from varicast.training.model import predict
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -57,7 +58,7 @@ class Forecast(NamedTuple):
         return frame
 
     def figure(self) -> "Figure":
-        from varicast.training.plot import forecast_figure  # matplotlib is slow to import
+        from varicast.inference.plot import forecast_figure  # matplotlib is slow to import
 
         band = None if self.radius is None else (f"{self.level:g}% interval", self.radius)
         return forecast_figure(
@@ -102,7 +103,7 @@ class Forecaster:
     """A trained model with its scaler, column names and step. It runs on the CPU."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        if hasattr(checkpoint.model, "truth"):
+        if not as_model(checkpoint.model).forecasts():
             raise UserError(f"model={checkpoint.settings.choices.model} does not forecast.")
         self.checkpoint = checkpoint
         self._options = table_options(checkpoint.settings.dataset, {})

@@ -10,7 +10,7 @@ from torchmetrics import Metric
 from varicast.batch import Batch, DataShape, pick
 from varicast.data.scaler import Scaler
 from varicast.data.windows import WindowStore
-from varicast.training.intervals import Intervals, spread
+from varicast.inference.intervals import Intervals, spread
 
 
 def _total(values: Tensor, like: Tensor) -> Tensor:

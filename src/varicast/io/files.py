@@ -10,10 +10,10 @@ import pyarrow as pa
 from pandas.io.common import get_handle
 
 from varicast.config.schema import TableOptions
-from varicast.data.tables.delimited import SAMPLE_BYTES, read_delimited, read_text
-from varicast.data.tables.sheet import Sheet, from_frame
 from varicast.errors import UserError, describe
 from varicast.files import written_whole
+from varicast.io.delimited import SAMPLE_BYTES, read_delimited, read_text
+from varicast.io.sheet import Sheet, from_frame
 
 LIMIT = 4 * 10**9
 """Bytes, unpacked. Reading takes about four times a file's size in memory."""

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from varicast.data.series import Series
 from varicast.errors import UserError
+from varicast.io.series import Series
 
 
 def read_csv(

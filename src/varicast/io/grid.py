@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from varicast.data.steps import Step, infer_step
-from varicast.data.tables.times import Times
 from varicast.errors import UserError
+from varicast.io.steps import Step, infer_step
+from varicast.io.times import Times
 
 
 class Grid(NamedTuple):

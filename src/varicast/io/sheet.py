@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from varicast.data.tables.numbers import Mark
+from varicast.io.numbers import Mark
 
 
 class Sheet(NamedTuple):

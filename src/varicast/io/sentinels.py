@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from varicast.data.series import Layout
 from varicast.errors import UserError
+from varicast.io.series import Layout
 
 _NINES = [10**digits - 1 + end for digits in range(3, 10) for end in (0, 0.9, 0.99, 0.999)]
 _CUSTOMARY = frozenset(

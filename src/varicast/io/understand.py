@@ -9,14 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from varicast.config.schema import TableOptions
-from varicast.data.series import Layout, Series, find_names
-from varicast.data.tables.grid import Spacing, find_step, on_grid
-from varicast.data.tables.long_format import find_id_column, id_labels, require_overlap
-from varicast.data.tables.numbers import to_numbers
-from varicast.data.tables.sentinels import blank_sentinels
-from varicast.data.tables.sheet import Sheet
-from varicast.data.tables.times import Times, find_time_columns, read_times
 from varicast.errors import UserError, listed
+from varicast.io.grid import Spacing, find_step, on_grid
+from varicast.io.long_format import find_id_column, id_labels, require_overlap
+from varicast.io.numbers import to_numbers
+from varicast.io.sentinels import blank_sentinels
+from varicast.io.series import Layout, Series, find_names
+from varicast.io.sheet import Sheet
+from varicast.io.times import Times, find_time_columns, read_times
 
 _COUNTER = re.compile(
     r"|#|no\.?|nr\.?|n|i|t|id|idx|index|row|row[ _]?(id|num\w*)|step|time|unnamed: \d+", re.I

@@ -14,11 +14,11 @@ from torch import nn
 from varicast.batch import DataShape
 from varicast.config.schema import Settings
 from varicast.data.scaler import Scaler
-from varicast.data.series import Layout, Series
 from varicast.errors import UserError
 from varicast.files import written_whole
-from varicast.training.intervals import Intervals
-from varicast.training.model import build_model
+from varicast.inference.intervals import Intervals
+from varicast.inference.model import build_model
+from varicast.io.series import Layout, Series
 
 FORMAT = 1
 

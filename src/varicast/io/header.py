@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from varicast.data.tables.numbers import MISSING
+from varicast.io.numbers import MISSING
 
 Row = Sequence[str]
 

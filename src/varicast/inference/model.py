@@ -13,10 +13,11 @@ from hydra.errors import InstantiationException
 from hydra.utils import get_object, instantiate
 from torch import Tensor, nn
 
-from varicast.batch import Batch, DataShape, pick
+from varicast.batch import Batch, DataShape, Prediction, pick
 from varicast.config.checks import check_arguments
 from varicast.errors import UserError
 from varicast.layers.precision import in_fp32
+from varicast.models.base import as_model
 
 
 def targets_in(options: object) -> Iterator[str]:
@@ -66,7 +67,7 @@ def build_model(options: dict[str, Any], shape: DataShape) -> nn.Module:
         model = model_factory(options)(shape)
     except ValueError as error:
         raise UserError(str(error)) from None
-    if shape.covariates and not any(getattr(m, "uses_covariates", False) for m in model.modules()):
+    if shape.covariates and not as_model(model).uses_covariates:
         raise UserError(
             "This model cannot use known-future columns. Drop dataset.future, or use an inverted "
             "Transformer or TiDE."
@@ -90,20 +91,25 @@ def require_any_variates(options: dict[str, Any], shape: DataShape) -> None:
 
 def truth_for(model: nn.Module, shape: DataShape, batch: Batch, future: Tensor) -> Tensor:
     """What `model` is scored against: the future, unless it has a `truth` of its own."""
-    own = getattr(model, "truth", None)
-    return pick(own(batch), shape.targets) if own else future
+    own = as_model(model).truth(batch)
+    return future if own is None else pick(own, shape.targets)
+
+
+def scored(output: Tensor | Prediction, shape: DataShape, batch: Batch) -> Prediction:
+    """A model's output for the scored variates alone: [B, T, targets], in fp32."""
+    prediction = Prediction.of(output)
+    size, expected = prediction.point.shape, (len(batch.past), shape.pred_len, batch.past.shape[-1])
+    if size == expected:
+        return prediction.map(lambda values: pick(values, shape.targets).float())
+    if shape.targets and size == (*expected[:2], len(shape.targets)):
+        return prediction.map(Tensor.float)
+    # Any other shape might broadcast into a wrong score.
+    raise ValueError(f"The model returned {tuple(size)}, not {expected}.")
 
 
 def forecast_targets(model: nn.Module, shape: DataShape, batch: Batch) -> Tensor:
     """Forecast the scored variates: [B, T, targets], in fp32."""
-    forecast = model(batch)
-    expected = (len(batch.past), shape.pred_len, batch.past.shape[-1])
-    if forecast.shape == expected:
-        return pick(forecast, shape.targets).float()
-    if shape.targets and forecast.shape == (*expected[:2], len(shape.targets)):
-        return forecast.float()
-    # Any other shape might broadcast into a wrong score.
-    raise ValueError(f"The model returned {tuple(forecast.shape)}, not {expected}.")
+    return scored(model(batch), shape, batch).point
 
 
 @torch.no_grad()

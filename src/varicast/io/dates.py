@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from varicast.data.tables.header import MONTH_NAME
+from varicast.io.header import MONTH_NAME
 
 # Letters at either end are a weekday's name.
 _THREE_NUMBERS = r"^\D*(\d\d?)[-./]\s?(\d\d?)[-./]\s?(\d{4}|\d\d)\D*$"
