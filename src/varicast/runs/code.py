@@ -25,6 +25,20 @@ def code_checksum(parts: tuple[Any, ...]) -> str:
     return uuid.uuid4().hex  # typed into a notebook: there is no telling whether it has changed
 
 
+def part_checksums(parts: tuple[Any, ...]) -> dict[str, str]:
+    """A checksum for each part, by name. The first part is the training path.
+
+    Unlike `code_checksum`, these compare between runs that use different losses or callbacks.
+    """
+    names = ["training", *(f"{part.__module__}.{part.__qualname__}" for part in parts[1:])]
+    return dict(zip(names, map(_part_checksum, parts), strict=True))
+
+
+@cache  # so that a class in a notebook keeps one checksum until it is defined again
+def _part_checksum(part: Any) -> str:
+    return code_checksum((part,))[:16]
+
+
 # Cached, because a process runs the code that it imported, until a reload makes new classes.
 @cache
 def _checksum(parts: tuple[Any, ...]) -> str:

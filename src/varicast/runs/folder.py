@@ -1,6 +1,7 @@
 """A run's folder and its `result.json`."""
 
 import json
+import logging
 import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,10 +12,13 @@ from typing import Any, Self
 from filelock import BaseFileLock, FileLock
 
 from varicast.config.options import ROOT_OPTIONS
-from varicast.config.schema import Settings
+from varicast.config.schema import Settings, TableConfig
 from varicast.errors import UserError
 from varicast.files import write_text
 from varicast.runs.identity import Identity, deciding_config
+from varicast.runs.record import defect
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 
@@ -24,6 +28,13 @@ Record = dict[str, Any]
 
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def _resolved_path(settings: Settings) -> str | None:
+    """Where a user's table lies. It tells two files of one name apart."""
+    if not isinstance(settings.dataset, TableConfig):
+        return None
+    return str(Path(settings.dataset.path).expanduser().resolve())
 
 
 @dataclass(frozen=True)
@@ -81,7 +92,7 @@ class RunFolder:
     def finished(self, *, need_weights: bool = False) -> Record | None:
         """The record of a run that succeeded. Its checkpoint may be deleted, but not damaged."""
         record = self.read()
-        if record is None or record.get("status") != "ok":
+        if record is None or record.get("status") != "ok" or defect(record):
             return None
         deleted = not need_weights and not self.checkpoint.exists()
         return record if deleted or zipfile.is_zipfile(self.checkpoint) else None
@@ -106,7 +117,7 @@ class RunFolder:
             return None
         try:
             return record | {"used": max(self._reuse_mark.read_text(), record.get("finished", ""))}
-        except OSError:
+        except (OSError, TypeError, ValueError):
             return record
 
     def lock(self) -> BaseFileLock:
@@ -129,10 +140,12 @@ class RunFolder:
             **facts,
             "data": {
                 "file": getattr(settings.dataset, "path", None),
+                "path": _resolved_path(settings),
                 "checksum": identity.data_checksum,
                 "as_published": identity.as_published,
             },
             "code": identity.code_checksum,
+            "code_parts": identity.code_parts,
             "finished": _now(),
             "config": deciding_config(settings),
         }
@@ -141,13 +154,22 @@ class RunFolder:
 
 
 def read_records(folder: Path) -> list[Record]:
-    """The records of all runs in `folder` and below. Other programs' files are passed over."""
-    found = (RunFolder(path.parent).with_last_use() for path in sorted(folder.rglob("result.json")))
-    records = [
-        record for record in found if record and {"format", "config", "code"} <= record.keys()
-    ]
+    """The records of all runs in `folder` and below.
+
+    A damaged record is left out with a warning, and another program's file without one.
+    """
+    records = []
+    for path in sorted(folder.rglob("result.json")):
+        run = RunFolder(path.parent)
+        record = run.with_last_use() or {}
+        if len({"format", "config", "code"} & record.keys()) < 2 and not run.log.exists():
+            continue
+        if isinstance(record.get("format"), int) and record["format"] > FORMAT:
+            raise UserError(f"{run.path} is from a newer varicast. Upgrade to read it.")
+        if problem := defect(record) if record else "it cannot be read":
+            log.warning("%s is left out: %s. Its command trains it again.", path, problem)
+        else:
+            records.append(record)
     if not records:
         raise UserError(f"There are no runs in {folder}.")
-    if newer := [record for record in records if record["format"] > FORMAT]:
-        raise UserError(f"{newer[0]['folder']} is from a newer varicast. Upgrade to read it.")
     return records

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from varicast.config.schema import Settings
@@ -35,6 +35,8 @@ class Identity:
     as_published: bool
     """Whether the file, its columns and its split are those of the papers."""
     code_checksum: str
+    code_parts: dict[str, str] = field(default_factory=dict)
+    """See `part_checksums`. Reports tell old code from new by them."""
 
     @classmethod
     def of(cls, settings: Settings, data: str | None, published_file: bool, code: str) -> Self:

@@ -16,7 +16,7 @@ from varicast.data.sampling import NoSuchFold
 from varicast.data.sources import load
 from varicast.errors import UserError
 from varicast.inference.model import build_model, model_factory, require_any_variates, targets_in
-from varicast.runs.code import code_checksum
+from varicast.runs.code import code_checksum, part_checksums
 from varicast.runs.identity import Identity
 from varicast.sweeps.planned import Planned
 from varicast.training import run
@@ -64,10 +64,9 @@ def identify(job: Job) -> Planned:
     settings = job.settings
     model_factory(settings.model)
     loaded = load(settings.dataset, settings.data_folder)
-    code = code_checksum(
-        (run.run, *map(get_object, targets_in([settings.model, settings.trainer])))
-    )
-    identity = Identity.of(settings, loaded.checksum, loaded.published, code)
+    parts = (run.run, *map(get_object, targets_in([settings.model, settings.trainer])))
+    identity = Identity.of(settings, loaded.checksum, loaded.published, code_checksum(parts))
+    identity = replace(identity, code_parts=part_checksums(parts))
     return Planned(job, identity, notes=loaded.notes)
 
 
