@@ -21,9 +21,7 @@ from benchmarks.harness import (
     print_row,
     spread,
 )
-from varicast.config.tables import table_options
-from varicast.io.files import open_sheet
-from varicast.io.understand import understand
+from varicast.io.tables import load
 from varicast.training.hardware import PeakMemory
 
 VARIATES = 21
@@ -35,11 +33,6 @@ def table(rows):
     frame = pd.DataFrame(values).add_prefix("v")
     frame.insert(0, "date", pd.date_range("2000", periods=rows, freq="min", unit="s"))
     return frame
-
-
-def ours(path):
-    options = table_options(None, {})
-    return understand(open_sheet(path, options), options)
 
 
 def plain(path):
@@ -59,7 +52,7 @@ def reading(folder):
         path = folder / "large.csv"
         pa.csv.write_csv(pa.table(table(megabytes * 10**6 // BYTES_PER_ROW)), path)
         rounds = [
-            [in_fresh_process(reading_cost, f, path) for f in (ours, plain)] for _ in range(7)
+            [in_fresh_process(reading_cost, f, path) for f in (load, plain)] for _ in range(7)
         ]
         seconds, memory = np.transpose(rounds)  # each [reader, round]
         ratio = np.median(seconds[0]) / np.median(seconds[1])

@@ -14,7 +14,7 @@ from varicast.config.tables import table_options
 from varicast.data.splits import window_origins
 from varicast.io import files
 from varicast.io.steps import Step
-from varicast.io.understand import understand
+from varicast.io.tables import load
 
 
 def read(source, **given):
@@ -22,10 +22,7 @@ def read(source, **given):
     if isinstance(source, str):
         Path("t.csv").write_text(source, encoding="utf-8")
         source = Path("t.csv")
-    is_frame = isinstance(source, pd.DataFrame)
-    series, notes = understand(
-        files.from_frame(source) if is_frame else files.open_sheet(source, options), options
-    )
+    series, notes = load(source, options)
     return series, " ".join(notes)
 
 
@@ -247,7 +244,7 @@ def test_jitter_is_rounded_to_the_step():
     clean = pd.date_range("2024", periods=300, freq="10min")
     shaken = clean + pd.to_timedelta(np.random.default_rng(0).choice([-3, 0, 0, 0, 4], 300), "s")
     series, _ = read(pd.DataFrame({"t": shaken, "x": range(300)}))
-    assert (series.layout.freq, list(series.times)) == ("10min", list(clean))
+    assert (series.schema.freq, list(series.times)) == ("10min", list(clean))
 
 
 @pytest.mark.parametrize(
@@ -290,7 +287,7 @@ def test_steps_and_their_seasons(freq, form, step, period):
         form, times.strftime(form)
     )
     series, _ = read(pd.DataFrame({"date": written, "x": 1.5}).to_csv(index=False))
-    assert (series.layout.freq, Step(step).period, list(series.times)) == (
+    assert (series.schema.freq, Step(step).period, list(series.times)) == (
         step,
         period,
         list(times),
@@ -354,7 +351,7 @@ def test_long_format_with_series_read_at_other_moments(delay):
     ]
     long = pd.concat(parts, ignore_index=True)
     series, _ = read(long)
-    assert (series.columns, series.layout.freq, series.values.tolist()) == (
+    assert (series.columns, series.schema.freq, series.values.tolist()) == (
         ("A", "B"),
         "h",
         [[1, 9]] * 30,

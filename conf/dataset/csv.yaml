@@ -13,6 +13,8 @@ day_first: null
 timezone: null
 max_gap: 12
 id_column: null
+layout: wide
+static: null
 ids: null
 missing: null
 header: null

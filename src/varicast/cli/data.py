@@ -47,8 +47,7 @@ def _inspect(args: argparse.Namespace) -> int:
     import pandas as pd
 
     from varicast.config.tables import table_options
-    from varicast.io.files import open_sheet
-    from varicast.io.understand import understand
+    from varicast.io.tables import load
     from varicast.reporting import terminal
 
     # So that the words of a training command can be pasted here.
@@ -56,7 +55,7 @@ def _inspect(args: argparse.Namespace) -> int:
         k: v for k, v in reader_options(args).items() if k not in ("target", "future", "columns")
     }
     options = table_options(None, given)
-    series, notes = understand(open_sheet(args.file, options), options)
+    series, notes = load(args.file, options)
     for note in (f"{len(series):,} rows x {len(series.columns):,} variates.", *notes):
         terminal.say(note)
     rows = [

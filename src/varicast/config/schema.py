@@ -74,7 +74,10 @@ class TableOptions(Section):
     timezone: str | None
     freq: str | None
     max_gap: Annotated[int, Field(ge=0)]
-    id_column: str | None
+    id_column: Names | None
+    layout: Literal["panel", "wide"] = "wide"
+    static: Names | None = None
+    future: Names | None
     ids: Names | None
     missing: Annotated[tuple[StrictFloat | str, ...], BeforeValidator(_listed)] | None
     header: bool | None
@@ -95,7 +98,6 @@ class TableConfig(SeriesConfig, TableOptions):
 
     source: Literal["table"]
     path: str
-    future: Names | None
 
 
 class SyntheticConfig(SeriesConfig):

@@ -12,19 +12,19 @@ from varicast.config.schema import Settings
 from varicast.data import calendar
 from varicast.data.splits import borders
 from varicast.errors import UserError
-from varicast.io.series import Series
+from varicast.io.panel import Panel
 from varicast.io.steps import Step
 
 
 class Roles(NamedTuple):
-    series: Series
+    series: Panel
     """The variates, then the covariates. Rows from `end` on hold only what is known in advance."""
     end: int
     shape: DataShape
     notes: list[str]
 
 
-def assign_roles(series: Series, settings: Settings) -> Roles:
+def assign_roles(series: Panel, settings: Settings) -> Roles:
     dataset, notes = settings.dataset, []
     future = series.named(getattr(dataset, "future", None) or (), "dataset.future")
     chosen = series.named(dataset.columns, "dataset.columns") if dataset.columns else series.columns
@@ -64,7 +64,7 @@ def assign_roles(series: Series, settings: Settings) -> Roles:
             + (f"; known in advance: {', '.join(future)}." if future else ".")
         )
 
-    step = Step(series.layout.freq) if series.layout.freq else None
+    step = Step(series.schema.freq) if series.schema.freq else None
     features: tuple[str, ...] = ()
     if step and dataset.calendar is not None:
         unit = step.calendar if dataset.calendar == "auto" else dataset.calendar
@@ -81,18 +81,18 @@ def assign_roles(series: Series, settings: Settings) -> Roles:
         covariates=len(future),
     )
     series = series.select([*inputs, *future])
-    used = tuple(dict.fromkeys(map(series.layout.column_of, series.columns)))
+    used = tuple(dict.fromkeys(map(series.schema.column_of, series.columns)))
     return Roles(
-        replace(series, layout=replace(series.layout, value_columns=used)), end, shape, notes
+        replace(series, schema=replace(series.schema, value_columns=used)), end, shape, notes
     )
 
 
-def _without_values(series: Series) -> set[str]:
+def _without_values(series: Panel) -> set[str]:
     late = np.flatnonzero(np.isnan(series.values[:1]).any(axis=0))
     return {series.columns[index] for index in late if np.isnan(series.values[:, index]).all()}
 
 
-def _filled_within(series: Series, ends: tuple[int, ...]) -> Series:
+def _filled_within(series: Panel, ends: tuple[int, ...]) -> Panel:
     """As published for PEMS: forward, then backward, inside each split."""
     if not np.isnan(series.values).any():
         return series

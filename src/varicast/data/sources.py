@@ -17,16 +17,17 @@ from varicast.config.schema import (
 from varicast.data.synthetic import lagged_seasons, tutorial_weather
 from varicast.errors import UserError
 from varicast.files import file_checksum
+from varicast.io import tables
 from varicast.io.benchmarks import read_csv, read_npz
 from varicast.io.download import fetch
-from varicast.io.files import open_sheet, require_within_limit
-from varicast.io.series import Layout, Series
+from varicast.io.files import require_within_limit
+from varicast.io.panel import Panel
+from varicast.io.schema import TableSchema
 from varicast.io.steps import Step
-from varicast.io.understand import understand
 
 
 class Loaded(NamedTuple):
-    series: Series
+    series: Panel
     checksum: str | None
     """The file's SHA-256. Generated data has none: its config decides it."""
     notes: tuple[str, ...] = ()
@@ -52,11 +53,11 @@ def load(dataset: DatasetConfig, data_dir: Path) -> Loaded:
     return _read(dataset, path, checksum)
 
 
-def _with_layout(series: Series, dataset: DatasetConfig) -> Series:
+def _with_schema(series: Panel, dataset: DatasetConfig) -> Panel:
     """Describe data that is not a user's table, so that tables can be read in its place."""
     dated = series.times is not None
     time_columns = (getattr(dataset, "time_column", None) or "date",) * dated
-    return replace(series, layout=Layout(time_columns, freq=dataset.freq if dated else None))
+    return replace(series, schema=TableSchema(time_columns, freq=dataset.freq if dated else None))
 
 
 @lru_cache(maxsize=2)
@@ -66,14 +67,14 @@ def _generate(dataset: SyntheticConfig | TutorialConfig) -> Loaded:
         if isinstance(dataset, SyntheticConfig)
         else tutorial_weather(dataset)
     )
-    return Loaded(_with_layout(series, dataset), None)
+    return Loaded(_with_schema(series, dataset), None)
 
 
 # The checksum is part of the key, so that an edited file is read again.
 @lru_cache(maxsize=8)
 def _read(dataset: BenchmarkConfig | TableConfig, path: Path, checksum: str) -> Loaded:
     if isinstance(dataset, TableConfig):
-        series, notes = understand(open_sheet(path, dataset), dataset)
+        series, notes = tables.load(path, dataset)
         return Loaded(series, checksum, tuple(notes))
 
     if dataset.format == "npz":
@@ -85,7 +86,7 @@ def _read(dataset: BenchmarkConfig | TableConfig, path: Path, checksum: str) -> 
             time_column=dataset.time_column,
             time_format=dataset.time_format,
         )
-    series = _with_layout(series, dataset)
+    series = _with_schema(series, dataset)
     if dataset.zero_for is not None:
         series = replace(
             series, values=np.where(series.values == dataset.zero_for, 0, series.values)

@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from varicast.config.schema import SyntheticConfig, TutorialConfig
-from varicast.io.series import Series
+from varicast.io.panel import Panel
 
 _CHAIN = 4
 
 
-def lagged_seasons(config: SyntheticConfig) -> Series:
+def lagged_seasons(config: SyntheticConfig) -> Panel:
     """Chains of four variates, each repeating the one before it `lag` rows later.
 
     A chain's signal is a cycle of `period` rows, one seven times as long and a slow random drift.
@@ -39,10 +39,10 @@ def lagged_seasons(config: SyntheticConfig) -> Series:
     times = (
         pd.date_range("2020-01-01", periods=config.rows, freq=config.freq) if config.freq else None
     )
-    return Series(values, tuple(f"v{variate}" for variate in range(config.variates)), times)
+    return Panel(values, tuple(f"v{variate}" for variate in range(config.variates)), times)
 
 
-def tutorial_weather(config: TutorialConfig) -> Series:
+def tutorial_weather(config: TutorialConfig) -> Panel:
     """Four noisy sine waves, named after weather readings."""
     t = np.arange(config.rows) / 10
     waves = {
@@ -53,4 +53,4 @@ def tutorial_weather(config: TutorialConfig) -> Series:
     }
     rng = np.random.default_rng(config.seed)
     values = np.stack([rng.normal(wave, noise) for wave, noise in waves.values()], axis=1)
-    return Series(values, tuple(waves), None)
+    return Panel(values, tuple(waves), None)

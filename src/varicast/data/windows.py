@@ -10,7 +10,7 @@ from torch import Tensor
 from varicast.batch import Batch, DataShape
 from varicast.data import calendar
 from varicast.data.scaler import Scaler
-from varicast.io.series import Series
+from varicast.io.panel import Panel
 from varicast.io.steps import Step
 
 
@@ -29,7 +29,7 @@ class WindowStore:
 
     def __init__(
         self,
-        series: Series,
+        series: Panel,
         scaler: Scaler,
         shape: DataShape,
         device: torch.device,
@@ -40,8 +40,8 @@ class WindowStore:
         self.has_missing = bool(np.isnan(values).any())
         dates = np.empty((len(series), 0), np.float32)
         ticks = first_row + np.arange(len(series))
-        if series.clock is not None and series.layout.freq:
-            ticks = Step(series.layout.freq).ticks(series.clock)
+        if series.clock is not None and series.schema.freq:
+            ticks = Step(series.schema.freq).ticks(series.clock)
         if series.clock is not None:
             dates = calendar.features(series.clock, shape.calendar)
 

@@ -20,7 +20,7 @@ from varicast.inference.checkpoint import Checkpoint
 from varicast.inference.forecaster import Data, Forecaster, row_labels
 from varicast.inference.model import predict
 from varicast.io.outputs import array_writer, table_writer
-from varicast.io.series import Series
+from varicast.io.panel import Panel
 
 
 def backtest(
@@ -81,7 +81,7 @@ def backtest(
     return scores.compute() | {"notes": notes}
 
 
-def _first_held_out_row(stored: Checkpoint, series: Series) -> int:
+def _first_held_out_row(stored: Checkpoint, series: Panel) -> int:
     """0, unless `series` holds the end of the training file, and so is that file grown or cut."""
     seq_len, tail = stored.shape.seq_len, stored.tail
     start = stored.tail_start
@@ -101,7 +101,7 @@ def _first_held_out_row(stored: Checkpoint, series: Series) -> int:
     return start - stored.tail_start + held_out.rows.start
 
 
-def own_test_split(stored: Checkpoint) -> tuple[Series, np.ndarray, list[str]]:
+def own_test_split(stored: Checkpoint) -> tuple[Panel, np.ndarray, list[str]]:
     settings = stored.settings
     loaded = load(settings.dataset, settings.data_folder)
     if loaded.checksum != stored.data_checksum:
@@ -115,7 +115,7 @@ def own_test_split(stored: Checkpoint) -> tuple[Series, np.ndarray, list[str]]:
     return series, last.origins, []
 
 
-def _dated(stored: Checkpoint, series: Series, origins: Tensor, forecast: Tensor) -> pd.DataFrame:
+def _dated(stored: Checkpoint, series: Panel, origins: Tensor, forecast: Tensor) -> pd.DataFrame:
     """A row per window and step: the time, the step, and each target's forecast and truth."""
     steps = np.arange(stored.shape.pred_len)
     rows = (origins.cpu().numpy()[:, None] + steps).ravel()

@@ -18,7 +18,8 @@ from varicast.errors import UserError
 from varicast.files import written_whole
 from varicast.inference.intervals import Intervals
 from varicast.inference.model import build_model
-from varicast.io.series import Layout, Series
+from varicast.io.panel import Panel
+from varicast.io.schema import TableSchema
 
 FORMAT = 1
 
@@ -30,7 +31,7 @@ class Checkpoint:
     model: nn.Module
     scaler: Scaler
     intervals: Intervals
-    tail: Series
+    tail: Panel
     """The last rows of the training file. Its columns are the variates, then the covariates."""
     tail_start: int
     """The row of that file at which they begin."""
@@ -54,8 +55,8 @@ class Checkpoint:
             "columns": list(self.tail.columns),
             "targets": self.targets,
             "scaler": {name: torch.tensor(value) for name, value in asdict(self.scaler).items()},
-            "freq": self.tail.layout.freq,
-            "layout": asdict(self.tail.layout),
+            "freq": self.tail.schema.freq,
+            "schema": self.tail.schema.to_dict(),
             "intervals": asdict(self.intervals),
             "tail": _packed(self.tail) | {"start": self.tail_start},
             "data_checksum": self.data_checksum,
@@ -78,14 +79,19 @@ class Checkpoint:
         with torch.random.fork_rng(devices=[]):  # the caller's random stream stays as it is
             model = build_model(settings.model, shape)
         model.load_state_dict(stored["weights"])
-        tail = _unpacked(stored["tail"], tuple(stored["columns"]), Layout(**stored["layout"]))
+        schema = (
+            TableSchema.from_dict(stored["schema"])
+            if "schema" in stored
+            else TableSchema.from_format1(stored["layout"], stored["settings"]["dataset"])
+        )
+        tail = _unpacked(stored["tail"], tuple(stored["columns"]), schema)
         scaler = Scaler(**{name: value.numpy() for name, value in stored["scaler"].items()})
         intervals = Intervals(**stored["intervals"])
         start, checksum = stored["tail"]["start"], stored["data_checksum"]
         return cls(settings, shape, model.eval(), scaler, intervals, tail, start, checksum)
 
 
-def tail_of(series: Series, start: int, stop: int) -> Series:
+def tail_of(series: Panel, start: int, stop: int) -> Panel:
     """Rows of `series`, of which the first has what was carried forward into it."""
     tail = series.rows(start, stop)
     values = tail.values.copy()
@@ -95,9 +101,9 @@ def tail_of(series: Series, start: int, stop: int) -> Series:
     return replace(tail, values=values)
 
 
-def _packed(series: Series) -> dict[str, Any]:
+def _packed(series: Panel) -> dict[str, Any]:
     packed: dict[str, Any] = {"values": torch.tensor(series.values), "breaks": series.breaks}
-    if series.times is not None and series.clock is not None:
+    if isinstance(series.times, pd.DatetimeIndex) and series.clock is not None:
         offset = series.times.tz.utcoffset(None) if series.times.tz else None
         # A fixed offset in seconds, a zone's name, or None.
         packed["zone"] = (
@@ -110,7 +116,7 @@ def _packed(series: Series) -> dict[str, Any]:
     return packed
 
 
-def _unpacked(packed: dict[str, Any], columns: tuple[str, ...], layout: Layout) -> Series:
+def _unpacked(packed: dict[str, Any], columns: tuple[str, ...], schema: TableSchema) -> Panel:
     times = clock = None
     if "times" in packed:
         times, clock = (
@@ -119,4 +125,4 @@ def _unpacked(packed: dict[str, Any], columns: tuple[str, ...], layout: Layout) 
         if (zone := packed["zone"]) is not None:
             zone = zone if isinstance(zone, str) else timezone(timedelta(seconds=zone))
             times = times.tz_localize("UTC").tz_convert(zone)
-    return Series(packed["values"].numpy(), columns, times, clock, packed["breaks"], layout)
+    return Panel(packed["values"].numpy(), columns, times, clock, packed["breaks"], schema)

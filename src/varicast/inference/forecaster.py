@@ -11,18 +11,15 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from varicast.config.tables import table_options
 from varicast.data.windows import WindowStore
 from varicast.errors import UserError
 from varicast.files import file_checksum
 from varicast.inference.checkpoint import Checkpoint, tail_of
 from varicast.inference.intervals import spread
 from varicast.inference.model import predict
-from varicast.io.files import open_sheet
-from varicast.io.series import Series
-from varicast.io.sheet import from_frame
+from varicast.io import tables
+from varicast.io.panel import Panel
 from varicast.io.steps import Step
-from varicast.io.understand import understand
 from varicast.models.base import as_model
 from varicast.runs.folder import RunFolder
 
@@ -33,7 +30,7 @@ Data = pd.DataFrame | str | PathLike[str]
 
 
 class Forecast(NamedTuple):
-    window: Series
+    window: Panel
     """The look-back, then the horizon with whatever is known of it."""
     first_row: int
     targets: list[str]
@@ -66,21 +63,23 @@ class Forecast(NamedTuple):
         )
 
 
-def row_labels(series: Series, first_row: int = 0) -> tuple[str, pd.Index]:
+def row_labels(series: Panel, first_row: int = 0) -> tuple[str, pd.Index]:
     """The name and the contents of an output's first column."""
     if series.times is None:
         return "row", pd.RangeIndex(first_row, first_row + len(series))
-    names = series.layout.time_columns
+    names = series.schema.time_columns
     return names[0] if len(names) == 1 and not names[0].startswith(
         "Unnamed"
     ) else "time", series.times
 
 
-def _in_zone_of(trained: Series, series: Series) -> Series:
+def _in_zone_of(trained: Panel, series: Panel) -> Panel:
     """The model has learned the hours of one wall clock."""
-    if trained.times is None or series.times is None or not (trained.times.tz and series.times.tz):
+    if not (
+        isinstance(trained.times, pd.DatetimeIndex) and isinstance(series.times, pd.DatetimeIndex)
+    ) or not (trained.times.tz and series.times.tz):
         return series
-    if Step(str(series.layout.freq)).on_wall_clock:
+    if Step(str(series.schema.freq)).on_wall_clock:
         return series
     # Where both files give local offsets, the new one knows best when the clocks changed.
     if trained.times.tz.utcoffset(None) and series.times.tz.utcoffset(None):
@@ -106,7 +105,6 @@ class Forecaster:
         if not as_model(checkpoint.model).forecasts():
             raise UserError(f"model={checkpoint.settings.choices.model} does not forecast.")
         self.checkpoint = checkpoint
-        self._options = table_options(checkpoint.settings.dataset, {})
 
     @classmethod
     def load(cls, run: str | PathLike[str]) -> Self:
@@ -124,15 +122,10 @@ class Forecaster:
         """
         return self.forecast(data, level=level, **options).frame()
 
-    def read(self, data: Data, **options: Any) -> tuple[Series, list[str]]:
+    def read(self, data: Data, **options: Any) -> tuple[Panel, list[str]]:
         """Read a table into the model's columns, with notes on how it was understood."""
         stored = self.checkpoint
-        how = table_options(stored.settings.dataset, options) if options else self._options
-        if isinstance(data, str | PathLike):
-            sheet = open_sheet(Path(data).expanduser(), how)
-        else:
-            sheet = from_frame(data if isinstance(data, pd.DataFrame) else pd.DataFrame(data))
-        series, notes = understand(sheet, how, stored.tail.layout)
+        series, notes = tables.read(data, stored.tail.schema, **options)
         series = series.select(stored.tail.columns, "The model needs all its inputs")
         if (empty := np.isnan(series.values).all(axis=0)).any():
             raise UserError(
@@ -175,7 +168,7 @@ class Forecaster:
         )
         return Forecast(window, first_row, stored.targets, values, level, widths, notes)
 
-    def _window(self, series: Series, start: int) -> Series:
+    def _window(self, series: Panel, start: int) -> Panel:
         shape = self.checkpoint.shape
         end, stop = start + shape.seq_len, start + shape.seq_len + shape.pred_len
         first = max((row for row in series.breaks if row < end), default=0)
@@ -194,8 +187,8 @@ class Forecaster:
         values = np.full((stop - start, len(series.columns)), np.nan)
         values[: len(known)] = known.values
         times, clock = known.times, known.clock
-        if times is not None and clock is not None and len(known) < len(values):
-            ahead_times = Step(str(series.layout.freq)).after(
+        if isinstance(times, pd.DatetimeIndex) and clock is not None and len(known) < len(values):
+            ahead_times = Step(str(series.schema.freq)).after(
                 times[-1], np.arange(1, len(values) - len(known) + 1)
             )
             times, clock = (

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from matplotlib import dates
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from varicast.io.series import Series
+from varicast.io.panel import Panel
 
 _PANELS = 4
 _ORANGE = "#d55e00"
@@ -15,7 +16,7 @@ _ORANGE = "#d55e00"
 
 def forecast_figure(
     title: str,
-    window: Series,
+    window: Panel,
     first_row: int,
     targets: Sequence[str],
     forecast: NDArray[np.float64],
@@ -29,7 +30,7 @@ def forecast_figure(
     x = (
         first_row + np.arange(len(window))
         if window.times is None
-        else window.times.tz_localize(None).to_numpy()
+        else pd.DatetimeIndex(window.times).tz_localize(None).to_numpy()
     )
     shown = np.unique(np.linspace(0, len(targets) - 1, _PANELS).round().astype(int))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from varicast.errors import UserError
-from varicast.io.series import Series
+from varicast.io.panel import Panel
 
 
 def read_csv(
@@ -17,7 +17,7 @@ def read_csv(
     header: bool = True,
     time_column: str | None = None,
     time_format: str | None = None,
-) -> Series:
+) -> Panel:
     """Read comma-separated numbers. Without a header, the columns are named 0, 1, ..."""
     try:
         # A row with surplus fields is only a warning to pandas, and mixed types are found below.
@@ -52,7 +52,7 @@ def read_csv(
     for index, (_, column) in enumerate(frame.items()):
         values[:, index] = pd.to_numeric(column, errors="coerce")
         _require(np.isfinite(values[:, index]), column, "a number", path)
-    return Series(values, tuple(frame.columns), times)
+    return Panel(values, tuple(frame.columns), times)
 
 
 def _require(valid: np.ndarray, column: pd.Series, wanted: str, path: Path) -> None:
@@ -64,7 +64,7 @@ def _require(valid: np.ndarray, column: pd.Series, wanted: str, path: Path) -> N
         )
 
 
-def read_npz(path: Path) -> Series:
+def read_npz(path: Path) -> Panel:
     """Read channel 0 (flow) of the array `data` [rows, N, channels]. NaNs stay."""
     try:
         with np.load(path, allow_pickle=False) as archive:
@@ -74,4 +74,4 @@ def read_npz(path: Path) -> Series:
             f"{path} is not a NumPy archive with an array 'data' of [rows, sensors, channels]. "
             "Delete it to download it again."
         ) from None
-    return Series(values, tuple(map(str, range(values.shape[1]))), None)
+    return Panel(values, tuple(map(str, range(values.shape[1]))), None)

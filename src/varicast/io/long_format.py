@@ -8,7 +8,7 @@ import pandas as pd
 
 from varicast.config.schema import TableOptions
 from varicast.errors import UserError, listed
-from varicast.io.series import Layout, find_names
+from varicast.io.schema import TableSchema, find_names
 from varicast.io.times import Times
 
 # The share of repeated timestamps that is still a slip of the logger.
@@ -26,15 +26,15 @@ def find_id_column(
     times: Times | None,
     time_names: Sequence[str],
     options: TableOptions,
-    known: Layout | None,
+    known: TableSchema | None,
 ) -> str | None:
-    if named := (known.id_column if known else options.id_column):
+    if named := (known.id_columns if known else options.id_column):
         if times is None:
             raise UserError(
                 "dataset.id_column needs a time column, to set the series side by side."
             )
         columns = frame.columns.tolist()
-        return columns[find_names([named], columns, "dataset.id_column")[0]]
+        return columns[find_names(named, columns, "dataset.id_column")[0]]
     if known and (times is None or times.instants.is_unique):
         return None
     texts = [

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from varicast.errors import UserError
-from varicast.io.series import Layout
+from varicast.io.schema import TableSchema
 
 _NINES = [10**digits - 1 + end for digits in range(3, 10) for end in (0, 0.9, 0.99, 0.999)]
 _CUSTOMARY = frozenset(
@@ -57,7 +57,9 @@ def _far_out(column: NDArray[np.float64], *, customary_only: bool) -> float | No
 
 
 def blank_sentinels(
-    columns: dict[str, NDArray[np.float64]], named: Sequence[float] | None, known: Layout | None
+    columns: dict[str, NDArray[np.float64]],
+    named: Sequence[float] | None,
+    known: TableSchema | None,
 ) -> tuple[tuple[tuple[str, float], ...], list[str]]:
     """Replace sentinels by NaN; return those of each column, and notes.
 

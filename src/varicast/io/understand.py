@@ -13,8 +13,9 @@ from varicast.errors import UserError, listed
 from varicast.io.grid import Spacing, find_step, on_grid
 from varicast.io.long_format import find_id_column, id_labels, require_overlap
 from varicast.io.numbers import to_numbers
+from varicast.io.panel import Panel
+from varicast.io.schema import TableSchema, find_names
 from varicast.io.sentinels import blank_sentinels
-from varicast.io.series import Layout, Series, find_names
 from varicast.io.sheet import Sheet
 from varicast.io.times import Times, find_time_columns, read_times
 
@@ -26,8 +27,8 @@ _FOOTER_ROWS = 3
 
 
 def understand(
-    sheet: Sheet, options: TableOptions, known: Layout | None = None
-) -> tuple[Series, list[str]]:
+    sheet: Sheet, options: TableOptions, known: TableSchema | None = None
+) -> tuple[Panel, list[str]]:
     """`known` is how the training data was read, when this is new data for a trained model."""
     frame, notes = sheet.frame, list(sheet.notes)
     if frame.empty:
@@ -75,13 +76,21 @@ def understand(
     names = known.value_columns if known else tuple(columns)
     bare_ids = known.bare_ids if known else len(names) == 1
     day_first = times.day_first if times else None
-    layout = Layout(time_names, id_name, names, day_first, bare_ids=bare_ids, sentinels=sentinels)
+    layout = TableSchema(
+        time_names,
+        day_first=day_first,
+        id_columns=(id_name,) if id_name else (),
+        layout="wide",
+        value_columns=names,
+        bare_ids=bare_ids,
+        sentinels=sentinels,
+    )
     if blank.all():
         raise UserError("The table holds no values.")
     if times is None:
         # Rows without any value are padding at either end, and missing readings in between.
         kept = slice(blank.argmin(), len(blank) - blank[::-1].argmin())
-        series = Series(values[kept], names, None, layout=layout)
+        series = Panel(values[kept], names, None, schema=layout)
         notes.insert(0, f"No time column: rows are taken in file order ({len(series):,}).")
     else:
         labels = id_labels(frame[id_name]).to_numpy() if id_name else None
@@ -100,7 +109,7 @@ def understand(
 
 
 def _time_columns(
-    frame: pd.DataFrame, options: TableOptions, known: Layout | None
+    frame: pd.DataFrame, options: TableOptions, known: TableSchema | None
 ) -> tuple[str, ...]:
     columns = frame.columns.tolist()
     if options.time_column == ("none",) or (known and known.freq is None):
@@ -204,22 +213,22 @@ def _dated(
     times: Times,
     labels: np.ndarray | None,
     spacing: Spacing,
-    layout: Layout,
+    layout: TableSchema,
     options: TableOptions,
-    known: Layout | None,
+    known: TableSchema | None,
     notes: list[str],
-) -> Series:
+) -> Panel:
     codes, names = None, layout.value_columns
     if labels is not None:
         codes, ids = pd.factorize(labels, sort=True)
         if not ids[0]:
             raise UserError(
-                f"The row of {times.local[codes == 0][0]} has values but no {layout.id_column}."
+                f"The row of {times.local[codes == 0][0]} has values but no {layout.id_columns[0]}."
             )
         if known is None:
             require_overlap(times, labels)
         names = tuple(layout.variate(series, column) for series in ids for column in names)
-        notes.append(f"{len(ids)} series, by {layout.id_column}: {listed(ids)}.")
+        notes.append(f"{len(ids)} series, by {layout.id_columns[0]}: {listed(ids)}.")
     grid = on_grid(values, times, codes, spacing, options.max_gap)
     order = {True: ", day first", False: ", month first", None: ""}[times.day_first]
     local = grid.times.local
@@ -230,10 +239,10 @@ def _dated(
     )
     notes += grid.notes
     layout = replace(layout, freq=spacing.step.name, resampled=not spacing.regular)
-    return Series(grid.values, names, grid.times.instants, local, grid.breaks, layout)
+    return Panel(grid.values, names, grid.times.instants, local, grid.breaks, layout)
 
 
-def _with_missing_noted(series: Series, notes: list[str]) -> Series:
+def _with_missing_noted(series: Panel, notes: list[str]) -> Panel:
     counts = {}
     for name, column in zip(series.columns, series.values.T, strict=True):
         if not np.isfinite(column.sum()):
