@@ -26,6 +26,7 @@ from benchmarks.harness import (
 from varicast.data.module import ForecastData
 from varicast.data.windows import WindowLoader, WindowStore
 from varicast.inference.model import predict
+from varicast.layers.fast import fast_layers
 
 ROWS = 1200
 REDUCED = "model.d_model=64 model.d_ff=128"
@@ -92,7 +93,8 @@ def ours(name, variates):
     loader = WindowLoader(store, lambda: origins, store.scoring_size(size), 0, 1)
 
     def forecast():
-        return [predict(model, data.shape, batch, 1).cpu() for batch, _ in loader]
+        with fast_layers(model):
+            return [predict(model, data.shape, batch, 1).cpu() for batch, _ in loader]
 
     step = step_milliseconds(StepClock.starts) if record["params"] else None
     return step, per_batch(forecast, batches)

@@ -1,6 +1,6 @@
 """The papers' way of training: eager fp32, torch's stock layers and a per-sample DataLoader.
 
-The architectures are varicast's with its fast layers taken out. They keep its one projection for
+The architectures are varicast's without its fast layers. They keep its one projection for
 queries, keys and values, and its ProbSparse and LSH, so this loop is quicker than the papers' own.
 """
 
@@ -19,9 +19,7 @@ from varicast.data.roles import assign_roles
 from varicast.data.sources import load
 from varicast.data.splits import make_splits
 from varicast.inference.model import build_model
-from varicast.layers.dropout import Dropout
 from varicast.layers.kernels.exact import FullAttention
-from varicast.layers.linear import Linear
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -29,7 +27,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 class StockAttention(nn.Module):
     def __init__(self, kernel):
         super().__init__()
-        self.dropout, self.causal = nn.Dropout(kernel.dropout.rate), kernel.causal
+        self.dropout, self.causal = nn.Dropout(kernel.dropout), kernel.causal
 
     def forward(self, queries, keys, values):
         scores = queries @ keys.mT * queries.shape[-1] ** -0.5
@@ -38,16 +36,12 @@ class StockAttention(nn.Module):
         return self.dropout(scores.softmax(-1)) @ values
 
 
-def with_stock_layers(module):
+def with_plain_attention(module):
     for name, child in module.named_children():
         if isinstance(child, FullAttention):
-            setattr(module, name, StockAttention(child))
-        elif isinstance(child, Dropout):
-            setattr(module, name, nn.Dropout(child.rate))
-        elif type(child) is Linear:
-            setattr(module, name, nn.Linear(*child.weight.shape[::-1], child.bias is not None))
+            setattr(module, name, StockAttention(child.attend))
         else:
-            with_stock_layers(child)
+            with_plain_attention(child)
     return module
 
 
@@ -85,7 +79,7 @@ class PlainLoop:
             )
             for name, split in splits.items()
         }
-        self.model = with_stock_layers(build_model(settings.model, shape)).to(DEVICE)
+        self.model = with_plain_attention(build_model(settings.model, shape)).to(DEVICE)
         self.optimizer = torch.optim.Adam(self.model.parameters(), settings.optimizer.lr)
 
     def loss(self, sample):

@@ -1,5 +1,8 @@
 """What holds for any model. A new file in conf/model is picked up by itself."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,8 @@ from varicast.batch import DataShape
 from varicast.data.module import ForecastData
 from varicast.inference.checkpoint import Checkpoint
 from varicast.inference.model import build_model, forecast_targets
+from varicast.layers.fast import fast_layers
+from varicast.layers.kernels.exact import DotProductAttention
 
 ATTENTIONS = ("flash", "probsparse", "lsh", "flow")
 NAMES = [name for name in COMPOSER.options("model") if name != "reconstruction"]
@@ -93,6 +98,22 @@ def test_no_tensor_is_made_on_the_wrong_device(overrides, device):
             assert all(weight.grad is not None for weight in model.parameters())
 
 
+def test_fast_layers_give_the_stock_forecasts_and_gradients(overrides):
+    model, batch = make_model(SHAPE, *overrides).train(), random_batch(SHAPE)
+    for layer in model.modules():  # their masks differ
+        if isinstance(layer, torch.nn.Dropout | DotProductAttention):
+            layer.eval()
+
+    def step():
+        torch.manual_seed(0)
+        forecast, weights = model(batch), list(model.parameters())
+        return forecast, weights and torch.autograd.grad(forecast.square().mean(), weights)
+
+    with fast_layers(model):
+        fast = step()
+    assert_close(fast, step(), atol=1e-4, rtol=1e-3)
+
+
 def test_fits_one_small_batch(overrides):
     model = make_model(SHAPE, *overrides).train()
     batch, truth = (
@@ -119,7 +140,7 @@ def test_fits_one_small_batch(overrides):
 )
 def test_odd_shapes_under_bf16(name, shape):
     model, batch = make_model(shape, f"model={name}").train(), random_batch(shape, windows=2)
-    with torch.autocast("cpu", torch.bfloat16):
+    with torch.autocast("cpu", torch.bfloat16), fast_layers(model):
         forecast = forecast_targets(model, shape, batch)
     assert forecast.shape == (2, shape.pred_len, len(shape.scored))
     if forecast.requires_grad:
@@ -127,12 +148,20 @@ def test_odd_shapes_under_bf16(name, shape):
     assert all(x.isfinite().all() for x in [forecast, *(w.grad for w in model.parameters())])
 
 
+@pytest.mark.slow
+def test_bf16_on_a_cpu_without_it():
+    avx2 = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"}
+    tests = f"{__file__}::test_odd_shapes_under_bf16"
+    subprocess.run([sys.executable, "-m", "pytest", "-q", tests], env=avx2, check=True)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_one_window_in_fp32_at_a_width_for_onednn(name):
     shape, config = DataShape(2, 64, 64, ("a",)), settings(f"model={name}").model
     wide = {key: 64 for key in ("d_model", "d_ff") if key in config}
     model = build_model(config | wide, shape).train()
-    forecast = model(random_batch(shape, windows=1))
+    with fast_layers(model):
+        forecast = model(random_batch(shape, windows=1))
     if forecast.requires_grad:
         forecast.sum().backward()
     assert all(x.isfinite().all() for x in [forecast, *(w.grad for w in model.parameters())])

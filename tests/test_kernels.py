@@ -9,6 +9,7 @@ from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from varicast.layers.attention import SelfAttention
+from varicast.layers.fast import fast_layers
 from varicast.layers.kernels.exact import FlashAttention, FullAttention
 from varicast.layers.kernels.flow import FlowAttention
 from varicast.layers.kernels.lsh import LshAttention
@@ -23,7 +24,8 @@ def inputs(queries, keys):
 def check(kernel, formula, q, k, v):
     """Compare values and gradients. Both sides start from one seed."""
     torch.manual_seed(1)
-    found = kernel.eval()(q, k, v)
+    with fast_layers(kernel):  # test_every_model.py compares these with the stock layers
+        found = kernel.eval()(q, k, v)
     heads = []
     for b, h in itertools.product(range(2), range(3)):
         torch.manual_seed(1)
@@ -44,10 +46,14 @@ def exact(q, k, v, i, causal):
 
 @pytest.mark.parametrize("length", [9, 130])
 @pytest.mark.parametrize(
-    "kernel", [FullAttention(0.1), FullAttention(0.1, causal=True), FlashAttention()]
+    ("kernel", "causal"),
+    [
+        (FullAttention(0.1), False),
+        (FullAttention(0.1, causal=True), True),
+        (FlashAttention(), False),
+    ],
 )
-def test_exact_attention(kernel, length):
-    causal = getattr(kernel, "causal", False)
+def test_exact_attention(kernel, causal, length):
     check(
         kernel,
         lambda q, k, v: [exact(q, k, v, i, causal) for i in range(length)],
@@ -154,7 +160,7 @@ def test_only_full_attention_holds_the_score_matrix(kernel, quadratic):
             return result
 
     tokens = torch.randn(1, 3000, 8)
-    with Largest() as largest:
+    with Largest() as largest, fast_layers(kernel):
         SelfAttention(8, 1, kernel)(tokens).sum().backward()
     assert (largest.size > 3000**2 / 4) == quadratic
 

@@ -9,6 +9,8 @@ from varicast.analysis.measures import correlations, likeness
 from varicast.analysis.subject import Finding, NotApplicable, Subject
 from varicast.batch import Batch
 from varicast.layers.attention import Kernel, SelfAttention, attention_maps
+from varicast.layers.blocks import Residual, Stack
+from varicast.models.base import as_model
 from varicast.reporting.pictures import panels
 
 _MOST_WINDOWS, _FEWEST_WINDOWS, _MOST_PAIRS = 256, 32, 20_000_000
@@ -16,8 +18,9 @@ _MOST_WINDOWS, _FEWEST_WINDOWS, _MOST_PAIRS = 256, 32, 20_000_000
 
 def _kernels(subject: Subject) -> list[Kernel]:
     """Those of the first and of the last block."""
-    net = next((m for m in subject.model.modules() if hasattr(m, "tokens_are_variates")), None)
-    mixers = [getattr(block.mix, "branch", None) for block in getattr(net, "blocks", ())]
+    stacks = (module for module in subject.model.modules() if isinstance(module, Stack))
+    blocks = next(stacks, Stack()) if as_model(subject.model).tokens_are_variates else Stack()
+    mixers = [block.mix.branch for block in blocks if isinstance(block.mix, Residual)]
     kernels = [mixer.kernel for mixer in mixers if isinstance(mixer, SelfAttention)]
     if not kernels:
         raise NotApplicable("the model has no attention between variates")

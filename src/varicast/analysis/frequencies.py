@@ -16,9 +16,8 @@ def frequencies(subject: Subject) -> Finding:
     if transform is None:
         raise NotApplicable("the model learns no frequencies")
     # The transform runs over patches, in half-cycles per patch, and folds back beyond 1.
-    stride = getattr(subject.model, "stride", 1)
     folded = 1 - (transform.frequencies.detach() % 2 - 1).abs()
-    learned = (folded / (2 * stride)).sort().values
+    learned = (folded / (2 * transform.stride)).sort().values
 
     origins, grid = subject.evenly(_WINDOWS), torch.fft.rfftfreq(subject.shape.seq_len)
     amplitude = torch.zeros_like(grid)

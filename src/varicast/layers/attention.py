@@ -9,8 +9,6 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from varicast.layers.linear import Linear
-
 
 class Kernel(nn.Module):
     """Maps queries [B, H, M, d], keys and values [B, H, S, d] to [B, H, M, d].
@@ -37,7 +35,7 @@ def head_shape(width: int, n_heads: int) -> tuple[int, int]:
 
 
 class _MultiHead(nn.Module):
-    merge: Linear
+    merge: nn.Linear
 
     def __init__(self, width: int, n_heads: int, kernel: Kernel, legacy_merge: bool) -> None:
         super().__init__()
@@ -73,8 +71,8 @@ class SelfAttention(_MultiHead):
         width = width or d_model
         super().__init__(width, n_heads, kernel, legacy_merge)
         shared = kernel.keys_are_queries
-        self.project = Linear(d_model, (2 if shared else 3) * width, bias=not shared)
-        self.merge = Linear(width, d_model)
+        self.project = nn.Linear(d_model, (2 if shared else 3) * width, bias=not shared)
+        self.merge = nn.Linear(width, d_model)
 
     def forward(self, tokens: Tensor, **cues: Any) -> Tensor:
         parts = self._split(self.project(tokens))
@@ -88,9 +86,9 @@ class CrossAttention(_MultiHead):
         self, d_model: int, n_heads: int, kernel: Kernel, *, legacy_merge: bool = False
     ) -> None:
         super().__init__(d_model, n_heads, kernel, legacy_merge)
-        self.project = Linear(d_model, d_model)
-        self.project_memory = Linear(d_model, 2 * d_model)
-        self.merge = Linear(d_model, d_model)
+        self.project = nn.Linear(d_model, d_model)
+        self.project_memory = nn.Linear(d_model, 2 * d_model)
+        self.merge = nn.Linear(d_model, d_model)
 
     def forward(self, tokens: Tensor, memory: Tensor, **cues: Any) -> Tensor:
         [queries] = self._split(self.project(tokens))

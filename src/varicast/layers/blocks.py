@@ -4,9 +4,6 @@ from typing import Any, Literal
 
 from torch import Tensor, nn
 
-from varicast.layers.dropout import Dropout
-from varicast.layers.linear import Linear
-
 Activation = Literal["gelu", "relu"]
 
 
@@ -17,10 +14,10 @@ class FeedForward(nn.Sequential):
         self, d_model: int, d_ff: int, dropout: float, activation: Activation, *, bias: bool = True
     ) -> None:
         super().__init__(
-            Linear(d_model, d_ff, bias),
+            nn.Linear(d_model, d_ff, bias),
             {"gelu": nn.GELU, "relu": nn.ReLU}[activation](),
-            Dropout(dropout),
-            Linear(d_ff, d_model, bias),
+            nn.Dropout(dropout),
+            nn.Linear(d_ff, d_model, bias),
         )
 
 
@@ -30,7 +27,7 @@ class Residual(nn.Module):
     def __init__(self, branch: nn.Module, norm: nn.Module, dropout: float) -> None:
         super().__init__()
         self.branch = branch
-        self.dropout = Dropout(dropout)
+        self.dropout = nn.Dropout(dropout)
         self.norm = norm
 
     def forward(self, tokens: Tensor, *context: Tensor, **cues: Any) -> Tensor:

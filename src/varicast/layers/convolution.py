@@ -4,22 +4,24 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from varicast.layers.linear import Linear
+from varicast.layers.linear import LinearMap
 from varicast.layers.norm import TokenBatchNorm
 
 
-class CircularConv(Linear):
+class CircularConv(nn.Linear):
     """A circular convolution of width 3, as one product with each step and its neighbours."""
 
     def __init__(self, inputs: int, outputs: int, *, padding: int, bias: bool) -> None:
         super().__init__(3 * inputs, outputs, bias=bias)
         self.padding = padding
+        self.product = LinearMap()
 
     def forward(self, x: Tensor) -> Tensor:
         length = x.shape[1]
         rows = torch.arange(-self.padding, length + self.padding, device=x.device) % length
         padded = x.index_select(1, rows)
-        return super().forward(torch.cat([padded[:, :-2], padded[:, 1:-1], padded[:, 2:]], -1))
+        taps = torch.cat([padded[:, :-2], padded[:, 1:-1], padded[:, 2:]], -1)
+        return self.product(taps, self.weight, self.bias)
 
 
 class Distil(nn.Sequential):

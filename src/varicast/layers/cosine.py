@@ -16,9 +16,10 @@ def cosines(frequencies: Tensor, length: int) -> Tensor:
 class CosineTransform(nn.Module):
     """Map [..., P, p] to [..., frequencies, p]. It starts at the lowest frequencies of the DCT."""
 
-    def __init__(self, length: int, count: int) -> None:
+    def __init__(self, length: int, count: int, stride: int = 1) -> None:
+        """`stride` is the number of time steps from one of the P patches to the next."""
         super().__init__()
-        self.length = length
+        self.length, self.stride = length, stride
         self.frequencies = nn.Parameter(torch.arange(count) / length)
 
     def forward(self, patches: Tensor) -> Tensor:

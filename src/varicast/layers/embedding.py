@@ -7,8 +7,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from varicast.layers.convolution import CircularConv
-from varicast.layers.dropout import Dropout
-from varicast.layers.linear import Linear
 
 Embed = Literal["timeF", "fixed", "learned"]
 
@@ -65,12 +63,12 @@ class StepEmbedding(nn.Module):
         nn.init.kaiming_normal_(self.values.weight)
         self.calendar: nn.Module | None = None
         if calendar and embed == "timeF":
-            self.calendar = Linear(calendar, d_model, bias=False)
+            self.calendar = nn.Linear(calendar, d_model, bias=False)
         elif calendar:
             self.calendar = FieldEmbedding(calendar, d_model, learned=embed == "learned")
         positions = None if length is None else sinusoids(length, d_model)
         self.register_buffer("positions", positions, persistent=False)
-        self.dropout = Dropout(dropout)
+        self.dropout = nn.Dropout(dropout)
 
     def forward(self, values: Tensor, calendar: Tensor) -> Tensor:
         tokens = self.values(values)

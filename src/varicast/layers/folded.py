@@ -5,7 +5,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from varicast.layers.linear import linear
+from varicast.layers.linear import LinearMap
 
 
 class Folded(nn.Module):
@@ -16,6 +16,10 @@ class Folded(nn.Module):
 
     _kept: tuple[list[tuple[int, int]], Tensor] | None = None
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.product = LinearMap()
+
     def fold(self) -> Tensor:
         """[T, L]."""
         raise NotImplementedError
@@ -25,9 +29,13 @@ class Folded(nn.Module):
         return super().train(mode)
 
     def forward(self, past: Tensor) -> Tensor:
-        if self.training or torch.is_grad_enabled():
-            return linear(past.mT, self.fold()).mT
+        return self.product(past.mT, self._matrix()).mT
+
+    def _matrix(self) -> Tensor:
+        if self.training or torch.is_grad_enabled() or torch.compiler.is_compiling():
+            return self.fold()
         state = [(weight.data_ptr(), weight._version) for weight in self.parameters()]
-        if self._kept is None or self._kept[0] != state:  # loaded, or moved to another device
-            self._kept = state, self.fold().contiguous()
-        return linear(past.mT, self._kept[1]).mT
+        kept = self._kept
+        if kept is None or kept[0] != state:  # loaded, or moved to another device
+            kept = self._kept = state, self.fold().contiguous()
+        return kept[1]

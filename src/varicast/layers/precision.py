@@ -10,3 +10,8 @@ def in_fp32(device: torch.device) -> AbstractContextManager[Any]:
     if not torch.amp.is_autocast_available(device.type):
         return nullcontext()
     return torch.autocast(device.type, enabled=False)
+
+
+def onednn_has_bf16() -> bool:
+    """Whether oneDNN has bf16 kernels for this CPU, native or emulated."""
+    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from pydantic import NonNegativeInt, PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 
 from varicast.batch import Batch, DataShape
+from varicast.models.base import Model
 
 
-class Arima(nn.Module):
+class Arima(Model):
     """statsmodels finds the coefficients by maximum likelihood.
 
     The Kalman filter's gains do not depend on the data. So one matrix turns any window into its

@@ -63,7 +63,7 @@ def autoformer(
         return SelfAttention(d_model, 1, AutoCorrelation(factor))
 
     embedding = step_embedding(shape, d_model, embed, dropout)
-    return DecomposingTransformer(
+    model = DecomposingTransformer(
         shape,
         Parts(d_model, 1, d_ff, dropout, activation),
         Mixers(own, own, lambda: CrossAttention(d_model, 1, AutoCorrelation(factor))),
@@ -73,3 +73,5 @@ def autoformer(
         e_layers=e_layers,
         d_layers=d_layers,
     )
+    model.mixes_windows = True  # the lags are chosen per batch
+    return model

@@ -13,7 +13,13 @@ ScoredBatch = tuple[Batch, Tensor, Tensor]
 """Inputs, with their forecast and their truth [B, T, targets]."""
 
 _HOOKS = ("estimate", "prepare", "calibrate", "members", "truth")
-_CAPABILITIES = ("shapes_follow_values", "own_rates", "quantile_levels")
+_CAPABILITIES = (
+    "shapes_follow_values",
+    "mixes_windows",
+    "tokens_are_variates",
+    "own_rates",
+    "quantile_levels",
+)
 
 
 class Model(nn.Module):
@@ -23,6 +29,10 @@ class Model(nn.Module):
     """Whether it reads `batch.covariates`."""
     shapes_follow_values: bool = False
     """Whether its tensors' sizes depend on the data, which rules out CUDA graphs."""
+    mixes_windows: bool = False
+    """Whether in training a window's forecast depends on its batch, BatchNorm aside."""
+    tokens_are_variates: bool = False
+    """Whether its first `Stack` of blocks has a token for each variate, ahead of any others."""
     own_rates: Mapping[str, float] = MappingProxyType({})
     """Learning rates by parameter name. These parameters get no warm-up."""
     quantile_levels: tuple[float, ...] = ()
@@ -90,8 +100,8 @@ class Wrapper(Model):
         self.net = net
         inner = as_model(net)
         self.uses_covariates = inner.uses_covariates
-        self.shapes_follow_values = inner.shapes_follow_values
-        self.quantile_levels = inner.quantile_levels
+        for name in _CAPABILITIES:
+            setattr(self, name, getattr(inner, name))
         self.own_rates = {f"net.{name}": rate for name, rate in inner.own_rates.items()}
 
     def transform(self, batch: Batch) -> tuple[Batch, Callable[[Tensor], Tensor]]:

@@ -11,8 +11,8 @@ from varicast.layers.blocks import Block, FeedForward, Residual
 from varicast.layers.convolution import patches
 from varicast.layers.embedding import sinusoids
 from varicast.layers.kernels.exact import FullAttention
-from varicast.layers.linear import Linear
 from varicast.layers.parts import Parts
+from varicast.models.base import Model
 from varicast.models.options import Rate
 
 
@@ -53,7 +53,7 @@ class Merge(nn.Sequential):
     """Join neighbouring segments. An odd one out is joined to itself."""
 
     def __init__(self, d_model: int) -> None:
-        super().__init__(nn.LayerNorm(2 * d_model), Linear(2 * d_model, d_model))
+        super().__init__(nn.LayerNorm(2 * d_model), nn.Linear(2 * d_model, d_model))
 
     def forward(self, tokens: Tensor) -> Tensor:
         if tokens.shape[2] % 2:
@@ -67,7 +67,7 @@ class DecoderLevel(nn.Module):
         self.mix = TwoStage(parts, segments, routers)
         self.read = parts.residual(parts.cross_attention(FullAttention(parts.dropout)))
         self.transform = replace(parts, d_ff=parts.d_model, dropout=0).feed_forward()
-        self.head = Linear(parts.d_model, seg_len)
+        self.head = nn.Linear(parts.d_model, seg_len)
 
     def forward(self, tokens: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the tokens and this level's share of the forecast, [B, N, P * seg_len]."""
@@ -77,7 +77,7 @@ class DecoderLevel(nn.Module):
         return tokens, self.head(tokens).flatten(2)
 
 
-class Crossformer(nn.Module):
+class Crossformer(Model):
     """Zhang and Yan, ICLR 2023."""
 
     positions: Tensor
@@ -99,7 +99,7 @@ class Crossformer(nn.Module):
         past, future = (-(-steps // seg_len) for steps in (shape.seq_len, shape.pred_len))
         self.patching = (seg_len, seg_len, -shape.seq_len % seg_len)
         self.pred_len = shape.pred_len
-        self.embed = Linear(seg_len, d_model, bias=False)
+        self.embed = nn.Linear(seg_len, d_model, bias=False)
         self.register_buffer("positions", sinusoids(past, d_model), persistent=False)
         self.places = nn.Parameter(torch.randn(shape.variates, past, d_model))
         self.norm = nn.LayerNorm(d_model)

@@ -9,9 +9,9 @@ from varicast.batch import Batch, DataShape
 from varicast.layers.blocks import FeedForward, Residual
 from varicast.layers.convolution import CircularConv, Decomposition
 from varicast.layers.embedding import StepEmbedding
-from varicast.layers.linear import Linear
 from varicast.layers.parts import Parts
 from varicast.layers.precision import in_fp32
+from varicast.models.base import Model
 from varicast.models.stepwise import decoder_inputs
 
 
@@ -43,7 +43,7 @@ class DecoderBlock(nn.Module):
         return tokens, self.head(first + second + third)
 
 
-class DecomposingTransformer(nn.Module):
+class DecomposingTransformer(Model):
     def __init__(
         self,
         shape: DataShape,
@@ -78,7 +78,7 @@ class DecomposingTransformer(nn.Module):
         self.norm_memory = SeasonalNorm(d_model)
         self.decoder = nn.ModuleList(decoder_block() for _ in range(d_layers))
         self.norm = SeasonalNorm(d_model)
-        self.head = Linear(d_model, shape.variates)
+        self.head = nn.Linear(d_model, shape.variates)
 
     def forward(self, batch: Batch) -> Tensor:
         memory = self.embed_past(batch.past, batch.past_calendar)

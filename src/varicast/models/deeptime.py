@@ -8,10 +8,9 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape
-from varicast.layers.dropout import Dropout
 from varicast.layers.folded import Folded
-from varicast.layers.linear import Linear
 from varicast.layers.precision import in_fp32
+from varicast.models.base import Model
 from varicast.models.options import Rate
 
 _SCALES = (0.01, 0.1, 1, 5, 10, 20, 50, 100)
@@ -35,7 +34,7 @@ class Ridge(Folded):
         self.basis = nn.Sequential()
         for inputs in [2 * drawn.numel(), *[d_model] * (layers - 1)]:
             self.basis.extend(
-                [Linear(inputs, d_model), nn.ReLU(), Dropout(dropout), nn.LayerNorm(d_model)]
+                [nn.Linear(inputs, d_model), nn.ReLU(), nn.Dropout(dropout), nn.LayerNorm(d_model)]
             )
         self.penalty = nn.Parameter(torch.zeros(()))
 
@@ -54,7 +53,7 @@ class Ridge(Folded):
             return solved if dual else solved @ past.T
 
 
-class DeepTime(nn.Module):
+class DeepTime(Model):
     """Woo et al., ICML 2023."""
 
     def __init__(

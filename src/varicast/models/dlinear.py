@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from varicast.batch import Batch, DataShape
 from varicast.layers.convolution import Decomposition
 from varicast.layers.linear import TimeLinear
+from varicast.models.base import Model
 
 
-class DLinear(nn.Module):
+class DLinear(Model):
     """Zeng et al., AAAI 2023."""
 
     def __init__(

@@ -8,7 +8,6 @@ from varicast.batch import DataShape
 from varicast.layers.attention import head_shape
 from varicast.layers.blocks import Activation
 from varicast.layers.embedding import Embed
-from varicast.layers.linear import Linear
 from varicast.layers.parts import Parts
 from varicast.models.decomposing import DecomposingTransformer, Mixers
 from varicast.models.options import LabelLen, Rate
@@ -55,7 +54,7 @@ class FourierBlock(nn.Module):
     def __init__(self, d_model: int, modes: WeightedModes) -> None:
         super().__init__()
         self.modes = modes
-        self.project, self.merge = Linear(d_model, d_model), Linear(d_model, d_model)
+        self.project, self.merge = nn.Linear(d_model, d_model), nn.Linear(d_model, d_model)
 
     def forward(self, tokens: Tensor) -> Tensor:
         # As published, the chosen bins come out as the lowest ones.
@@ -66,7 +65,9 @@ class FourierCrossAttention(nn.Module):
     def __init__(self, d_model: int, modes: WeightedModes, key_modes: Modes) -> None:
         super().__init__()
         self.modes, self.key_modes, self.scale = modes, key_modes, d_model**-2
-        self.project, self.project_memory, self.merge = (Linear(d_model, d_model) for _ in range(3))
+        self.project, self.project_memory, self.merge = (
+            nn.Linear(d_model, d_model) for _ in range(3)
+        )
 
     def forward(self, tokens: Tensor, memory: Tensor) -> Tensor:
         queries = self.modes(self.project(tokens))

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape
 from varicast.layers.folded import Folded
-from varicast.layers.linear import linear
+from varicast.layers.linear import LinearMap
 from varicast.layers.norm import AffineInstanceNorm
+from varicast.models.base import Model
 
 _SCALES = (1, 2, 4)
 
@@ -56,10 +57,11 @@ class Expert(nn.Module):
         values = np.polynomial.legendre.legvander(points, order - 1)
         self.register_buffer("polynomials", torch.tensor(values).float().contiguous(), False)
         self.weight = nn.Parameter(torch.rand(order, order * modes * 2) / order**2)
+        self.product = LinearMap()
 
     def forward(self) -> Tensor:
         """[T, steps]."""
-        return linear(self.polynomials, linear(self.reach, self.weight))
+        return self.product(self.polynomials, self.product(self.reach, self.weight))
 
 
 class Experts(Folded):
@@ -75,7 +77,7 @@ class Experts(Folded):
         return (padded * self.mix.weight[0]).sum(-1)
 
 
-class FiLM(nn.Module):
+class FiLM(Model):
     """Zhou et al., NeurIPS 2022."""
 
     def __init__(self, shape: DataShape, *, order: PositiveInt, modes: PositiveInt) -> None:

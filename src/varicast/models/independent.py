@@ -1,15 +1,21 @@
 """The channel-independent strategy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from torch import Tensor
+from torch import Tensor, nn
 
-from varicast.batch import Batch
-from varicast.models.base import Wrapper
+from varicast.batch import Batch, pick
+from varicast.models.base import ScoredBatch, Wrapper
 
 
 class Independent(Wrapper):
     """Show `net` each variate as a window of its own, with the calendar of the whole window."""
+
+    def __init__(self, net: nn.Module, targets: tuple[int, ...] | None = None) -> None:
+        """`targets` is `shape.targets`, needed where `net` calibrates."""
+        super().__init__(net)
+        self.targets = targets
+        self.tokens_are_variates = False
 
     def transform(self, batch: Batch) -> tuple[Batch, Callable[[Tensor], Tensor]]:
         windows, _, variates = batch.past.shape
@@ -22,3 +28,9 @@ class Independent(Wrapper):
 
     def estimate(self, rows: Tensor, ticks: Tensor) -> None:
         super().estimate(rows.T.reshape(-1, 1), ticks.repeat(rows.shape[1]))
+
+    def calibrate(self, windows: Iterable[ScoredBatch]) -> bool:
+        return super().calibrate(
+            (batch._replace(past=pick(batch.past, self.targets)), forecast, truth)
+            for batch, forecast, truth in windows
+        )

@@ -9,9 +9,7 @@ from torch import Tensor, nn
 from varicast.batch import Batch, DataShape
 from varicast.layers.attention import Kernel, SelfAttention
 from varicast.layers.blocks import Block, FeedForward, Stack
-from varicast.layers.dropout import Dropout
 from varicast.layers.kernels.exact import FullAttention
-from varicast.layers.linear import Linear
 from varicast.layers.parts import Parts
 from varicast.models.base import Model
 
@@ -92,14 +90,16 @@ class InvertedTransformer(Model):
             return parts.residual(Transposed(layer, tokens))
 
         variate, temporal = _SLOTS[ablation]
-        self.embed = nn.Sequential(Linear(shape.seq_len, parts.d_model), Dropout(parts.dropout))
+        self.embed = nn.Sequential(
+            nn.Linear(shape.seq_len, parts.d_model), nn.Dropout(parts.dropout)
+        )
         self.blocks = Stack(Block(fill(variate), fill(temporal)) for _ in range(e_layers))
         self.head = nn.Sequential(
-            nn.LayerNorm(parts.d_model), Linear(parts.d_model, shape.pred_len)
+            nn.LayerNorm(parts.d_model), nn.Linear(parts.d_model, shape.pred_len)
         )
         if shape.covariates:
-            known = Linear(shape.seq_len + shape.pred_len, parts.d_model)
-            self.embed_known = nn.Sequential(known, Dropout(parts.dropout))
+            known = nn.Linear(shape.seq_len + shape.pred_len, parts.d_model)
+            self.embed_known = nn.Sequential(known, nn.Dropout(parts.dropout))
         self._ends_per_token = temporal != "transposed attention"
 
     def forward(self, batch: Batch) -> Tensor:

@@ -11,12 +11,11 @@ from torch import Tensor, nn
 from varicast.batch import Batch, DataShape, pick
 from varicast.layers.blocks import FeedForward, Stack
 from varicast.layers.drift import steadiness, walks_at_random
-from varicast.layers.dropout import Dropout
 from varicast.layers.kernels.exact import FullAttention
-from varicast.layers.linear import Linear
 from varicast.layers.norm import InstanceNorm
 from varicast.layers.parts import Parts
 from varicast.layers.seasons import SeasonalProfile
+from varicast.models.base import Model, ScoredBatch
 from varicast.models.options import Rate
 
 View = Literal["normalised", "anchored", "raw"]
@@ -29,7 +28,7 @@ _RECENT = 96
 _CLEAR_GAIN = 0.2
 
 
-def _zeroed(layer: Linear) -> Linear:
+def _zeroed(layer: nn.Linear) -> nn.Linear:
     for weight in layer.parameters():
         nn.init.zeros_(weight)
     return layer
@@ -38,26 +37,25 @@ def _zeroed(layer: Linear) -> Linear:
 class Member(nn.Module):
     """Forecasts what the seasonal profile leaves: [B, N, L] to [B, N, T]."""
 
-    tokens_are_variates = True
-    fading: Tensor
+    age_weights: Tensor
 
     def __init__(self, shape: DataShape, view: View, parts: Parts, e_layers: int) -> None:
         super().__init__()
         self.view, d_model = view, parts.d_model
         ages = torch.arange(shape.seq_len, 0, -1)
-        self.register_buffer("fading", (_RECENT / ages).clamp(max=1), persistent=False)
-        self.embed = nn.Sequential(Linear(shape.seq_len, d_model), Dropout(parts.dropout))
+        self.register_buffer("age_weights", (_RECENT / ages).clamp(max=1), persistent=False)
+        self.embed = nn.Sequential(nn.Linear(shape.seq_len, d_model), nn.Dropout(parts.dropout))
         self.variates = nn.Parameter(torch.zeros(shape.variates, d_model))
         # A part for all variates, and one for each.
-        self.phase = Linear(_PHASES, d_model, bias=False)
-        self.own_phase = _zeroed(Linear(_PHASES, shape.variates * d_model, bias=False))
+        self.phase = nn.Linear(_PHASES, d_model, bias=False)
+        self.own_phase = _zeroed(nn.Linear(_PHASES, shape.variates * d_model, bias=False))
         self.blocks = Stack(parts.encoder_block(FullAttention(0)) for _ in range(e_layers))
         self.refine = FeedForward(d_model, parts.d_ff, parts.dropout, parts.activation)
-        self.head = _zeroed(Linear(d_model, shape.pred_len))
-        self.skip = _zeroed(Linear(shape.seq_len, shape.pred_len))
+        self.head = _zeroed(nn.Linear(d_model, shape.pred_len))
+        self.skip = _zeroed(nn.Linear(shape.seq_len, shape.pred_len))
         if shape.covariates:
-            known = Linear(shape.seq_len + shape.pred_len, d_model)
-            self.embed_known = nn.Sequential(known, Dropout(parts.dropout))
+            known = nn.Linear(shape.seq_len + shape.pred_len, d_model)
+            self.embed_known = nn.Sequential(known, nn.Dropout(parts.dropout))
 
     def forward(self, series: Tensor, phase: Tensor, known: Tensor) -> Tensor:
         match self.view:
@@ -70,7 +68,7 @@ class Member(nn.Module):
         return self._forecast(series, phase, known).float()
 
     def _forecast(self, series: Tensor, phase: Tensor, known: Tensor) -> Tensor:
-        series = series * self.fading
+        series = series * self.age_weights
         tokens = self.embed(series)
         tokens = tokens + self.variates.to(tokens.dtype) + self.phase(phase)[:, None]
         tokens = tokens + self.own_phase(phase).view_as(tokens)
@@ -79,10 +77,11 @@ class Member(nn.Module):
         return self.head(encoded + self.refine(encoded)) + self.skip(series)
 
 
-class ITransformerPlus(nn.Module):
+class ITransformerPlus(Model):
     """A weighted mean of members that are trained side by side, each on its own loss."""
 
     uses_covariates = True
+    tokens_are_variates = True
     speeds: Tensor
     shares: Tensor
     """[members, N]."""
@@ -123,8 +122,8 @@ class ITransformerPlus(nn.Module):
             own, other = share / raw, (1 - share) / (len(self.views) - raw)
             self.shares.copy_(torch.stack([own if view == "raw" else other for view in self.views]))
 
-    def calibrate(self, windows: Iterable[tuple[Batch, Tensor, Tensor]]) -> bool:
-        """What is learned of a random walk is mostly chance, unless validation says otherwise."""
+    def calibrate(self, windows: Iterable[ScoredBatch]) -> bool:
+        """Shrink random-walk variates toward the last value, unless validation shows a gain."""
         walks = self._walks[self._shape.scored]
         if not walks.any():
             return False

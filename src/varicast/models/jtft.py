@@ -15,11 +15,10 @@ from varicast.layers.attention import SelfAttention
 from varicast.layers.blocks import Block, FeedForward, Residual
 from varicast.layers.convolution import moving_average, patches
 from varicast.layers.cosine import CosineTransform
-from varicast.layers.dropout import Dropout
 from varicast.layers.kernels.exact import FullAttention
-from varicast.layers.linear import Linear
 from varicast.layers.norm import InstanceNorm, TokenBatchNorm
 from varicast.layers.precision import in_fp32
+from varicast.models.base import Model
 from varicast.models.options import Rate
 
 Count = NonNegativeInt | Literal["auto"]
@@ -35,8 +34,8 @@ class LowRankAttention(nn.Module):
         # As published, not the scale that the heads' own width would give.
         self.scale = max(1, d_model // heads) ** -0.5
         self.queries = nn.Parameter(torch.randn(heads, rank, width))
-        self.project = Linear(d_model, heads * width)
-        self.merge = Linear(heads * width, d_model)
+        self.project = nn.Linear(d_model, heads * width)
+        self.merge = nn.Linear(heads * width, d_model)
         self.positions = nn.Parameter(torch.zeros(rank, d_model))
         self.spread = nn.Parameter(torch.randn(variates, rank))
 
@@ -50,7 +49,7 @@ class LowRankAttention(nn.Module):
         return (self.spread @ merged)[:, :, None]
 
 
-class JTFT(nn.Module):
+class JTFT(Model):
     """Encode a fixed number of frequencies and recent patches (Chen et al., arXiv:2305.14649)."""
 
     def __init__(
@@ -99,29 +98,29 @@ class JTFT(nn.Module):
         def attention() -> nn.Module:
             # As published, its output is dropped out twice and its weights not at all.
             return nn.Sequential(
-                SelfAttention(d_model, n_heads, FullAttention(0)), Dropout(dropout)
+                SelfAttention(d_model, n_heads, FullAttention(0)), nn.Dropout(dropout)
             )
 
         self.patch_len, self.stride, self.first_recent = patch_len, stride, count - n_time
         self.starts_from_data = frequency_start == "data"
-        self.transform = CosineTransform(count, n_freq) if n_freq else None
-        self.embed = Linear(patch_len, d_model, bias=False)
+        self.transform = CosineTransform(count, n_freq, stride) if n_freq else None
+        self.embed = nn.Linear(patch_len, d_model, bias=False)
         self.positions = nn.Parameter(torch.zeros(tokens, d_model))
         self.encoder = nn.Sequential(
-            Dropout(dropout), *(block(attention(), d_ff) for _ in range(e_layers))
+            nn.Dropout(dropout), *(block(attention(), d_ff) for _ in range(e_layers))
         )
         self.across = nn.Sequential()
         if lra_layers and lra_rank and lra_width:
-            self.across.append(Dropout(dropout))
+            self.across.append(nn.Dropout(dropout))
             for _ in range(lra_layers):
                 mix = LowRankAttention(
                     shape.variates, d_model, n_heads, min(lra_rank, d_model), lra_width
                 )
                 self.across.append(block(mix, max(1, int(lra_width * d_ff))))
         self.head = nn.Sequential(
-            nn.GELU(), Dropout(head_dropout), Linear(tokens * d_model, shape.pred_len)
+            nn.GELU(), nn.Dropout(head_dropout), nn.Linear(tokens * d_model, shape.pred_len)
         )
-        self.trend = Linear(shape.seq_len, shape.pred_len, bias=False) if trend else None
+        self.trend = nn.Linear(shape.seq_len, shape.pred_len, bias=False) if trend else None
         if self.trend is not None:
             nn.init.constant_(
                 self.trend.weight, 1 / shape.pred_len

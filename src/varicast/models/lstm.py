@@ -1,12 +1,10 @@
 """A stacked LSTM."""
 
-from contextlib import nullcontext
-
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from varicast.batch import DataShape
-from varicast.layers.precision import in_fp32
+from varicast.layers.recurrent import AutocastSafeLSTM
 from varicast.models.options import Rate
 from varicast.models.summarising import Summarising
 
@@ -17,14 +15,14 @@ class LastState(nn.Module):
         self.recurrent = recurrent
 
     def forward(self, past: Tensor) -> Tensor:
-        # Under autocast cuDNN would run in fp16, whose gradients vanish without loss scaling.
-        with in_fp32(past.device) if past.is_cuda else nullcontext():
-            return self.recurrent(past.transpose(0, 1).contiguous())[0][-1]
+        return self.recurrent(past.transpose(0, 1).contiguous())[0][-1]
 
 
 def lstm(
     shape: DataShape, *, d_model: PositiveInt, e_layers: PositiveInt, dropout: Rate
 ) -> nn.Module:
     """Hochreiter and Schmidhuber 1997. `dropout` acts between layers."""
-    recurrent = nn.LSTM(shape.variates, d_model, e_layers, dropout=dropout * (e_layers > 1))
+    recurrent = AutocastSafeLSTM(
+        shape.variates, d_model, e_layers, dropout=dropout * (e_layers > 1)
+    )
     return Summarising(shape, LastState(recurrent), d_model)

@@ -1,12 +1,13 @@
 """Forecasts that need no training: the floor that any model should beat."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from varicast.batch import Batch, DataShape
+from varicast.models.base import Model
 
 
-class Naive(nn.Module):
+class Naive(Model):
     """Repeat the last value."""
 
     def __init__(self, shape: DataShape) -> None:
@@ -17,7 +18,7 @@ class Naive(nn.Module):
         return batch.past[:, -1:].expand(-1, self.pred_len, -1)
 
 
-class SeasonalNaive(nn.Module):
+class SeasonalNaive(Model):
     """Repeat the last seasonal cycle."""
 
     rows: Tensor

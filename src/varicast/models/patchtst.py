@@ -10,18 +10,20 @@ from varicast.batch import Batch, DataShape
 from varicast.layers.attention import Kernel, SelfAttention
 from varicast.layers.blocks import Activation, Block, Stack
 from varicast.layers.convolution import patches
-from varicast.layers.dropout import Dropout
 from varicast.layers.embedding import sinusoids
-from varicast.layers.kernels.exact import FullAttention
-from varicast.layers.linear import Linear
+from varicast.layers.kernels.exact import FullAttention, SoftmaxProduct
 from varicast.layers.norm import InstanceNorm, TokenBatchNorm
 from varicast.layers.parts import Parts
-from varicast.layers.softmax import softmax_product
+from varicast.models.base import Model
 from varicast.models.options import Rate
 
 
 class AccumulatingAttention(Kernel):
     """Softmax attention whose scores are added to those of the layer before."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weigh = SoftmaxProduct()
 
     def forward(
         self, queries: Tensor, keys: Tensor, values: Tensor, earlier: list[Tensor]
@@ -31,10 +33,10 @@ class AccumulatingAttention(Kernel):
         if earlier:
             scores += earlier.pop()
         earlier.append(scores)
-        return softmax_product(scores, v, None).view_as(queries)
+        return self.weigh(scores, v).view_as(queries)
 
 
-class PatchTST(nn.Module):
+class PatchTST(Model):
     """Nie et al., ICLR 2023. All variates share the weights, and none sees another."""
 
     positions: Tensor
@@ -61,8 +63,8 @@ class PatchTST(nn.Module):
             )
         self.patching = (patch_len, stride, stride)
         self.accumulates = authors = form == "authors"
-        self.embed = Linear(patch_len, d_model, bias=authors)
-        self.dropout = Dropout(dropout)
+        self.embed = nn.Linear(patch_len, d_model, bias=authors)
+        self.dropout = nn.Dropout(dropout)
         norm = TokenBatchNorm if authors else nn.LayerNorm
         parts = Parts(d_model, n_heads, d_ff, dropout, activation, norm=norm)
 
@@ -70,17 +72,17 @@ class PatchTST(nn.Module):
             if not authors:
                 return parts.encoder_block(FullAttention(dropout))
             mix = parts.residual(SelfAttention(d_model, n_heads, AccumulatingAttention()))
-            mix.dropout = Dropout(1 - (1 - dropout) ** 2)  # as published, twice in a row
+            mix.dropout = nn.Dropout(1 - (1 - dropout) ** 2)  # as published, twice in a row
             return Block(mix, parts.feed_forward())
 
         self.blocks = Stack(block() for _ in range(e_layers))
-        head = [nn.Flatten(), Linear(count * d_model, shape.pred_len)]
+        head = [nn.Flatten(), nn.Linear(count * d_model, shape.pred_len)]
         if authors:
             self.positions = nn.Parameter(torch.empty(count, d_model).uniform_(-0.02, 0.02))
             self.head = nn.Sequential(*head)
         else:  # as published, the forecast itself is dropped out
             self.register_buffer("positions", sinusoids(count, d_model), persistent=False)
-            self.head = nn.Sequential(TokenBatchNorm(d_model), *head, Dropout(dropout))
+            self.head = nn.Sequential(TokenBatchNorm(d_model), *head, nn.Dropout(dropout))
 
     def forward(self, batch: Batch) -> Tensor:
         norm, past = InstanceNorm.fit_apply(batch.past)

@@ -11,8 +11,8 @@ from varicast.layers.attention import CrossAttention, SelfAttention
 from varicast.layers.blocks import Activation, Block, Stack
 from varicast.layers.embedding import sinusoids
 from varicast.layers.kernels.exact import FullAttention
-from varicast.layers.linear import Linear
 from varicast.layers.parts import Parts
+from varicast.models.base import Model
 from varicast.models.options import Rate
 
 
@@ -29,7 +29,7 @@ def _stock_stack(block: Block, depth: int, d_model: int) -> Stack:
     return Stack(copy.deepcopy(block) for _ in range(depth))
 
 
-class QueryTransformer(nn.Module):
+class QueryTransformer(Model):
     """One learned query per forecast step reads the encoded look-back. Only targets come out."""
 
     positions: Tensor
@@ -48,13 +48,13 @@ class QueryTransformer(nn.Module):
     ) -> None:
         super().__init__()
         parts = Parts(d_model, n_heads, d_ff, dropout, activation)
-        self.embed = Linear(shape.variates, d_model)
+        self.embed = nn.Linear(shape.variates, d_model)
         self.register_buffer("positions", sinusoids(shape.seq_len, d_model), persistent=False)
         self.encoder = _stock_stack(parts.encoder_block(FullAttention(dropout)), e_layers, d_model)
         self.queries = nn.Parameter(torch.randn(shape.pred_len, d_model))
         block = parts.decoder_block(FullAttention(dropout), FullAttention(dropout))
         self.decoder = _stock_stack(block, d_layers, d_model)
-        self.head = Linear(d_model, len(shape.targets) if shape.targets else shape.variates)
+        self.head = nn.Linear(d_model, len(shape.targets) if shape.targets else shape.variates)
 
     def forward(self, batch: Batch) -> Tensor:
         tokens = self.embed(batch.past)

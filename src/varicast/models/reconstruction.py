@@ -12,9 +12,10 @@ from varicast.layers.cosine import CosineTransform, cosines
 from varicast.layers.folded import Folded
 from varicast.layers.norm import InstanceNorm
 from varicast.layers.precision import in_fp32
+from varicast.models.base import Model
 
 
-class Reconstruction(Folded):
+class Reconstruction(Folded, Model):
     """The least-squares fit of each normalised look-back, scored on its last `pred_len` steps."""
 
     def __init__(

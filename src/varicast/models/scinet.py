@@ -11,8 +11,8 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape
-from varicast.layers.linear import Linear
 from varicast.layers.norm import InstanceNorm
+from varicast.models.base import Model
 
 _KERNEL = 5
 
@@ -61,7 +61,7 @@ class Tree(nn.Module):
         return torch.stack([even, odd], -1).flatten(-2)[..., :length]
 
 
-class SCINet(nn.Module):
+class SCINet(Model):
     """Liu et al., NeurIPS 2022."""
 
     positions: Tensor
@@ -75,7 +75,9 @@ class SCINet(nn.Module):
             )
         lengths = [shape.seq_len, shape.seq_len + shape.pred_len][:stacks]
         self.trees = nn.ModuleList(Tree(1, shape.variates, steps, depth) for steps in lengths)
-        self.heads = nn.ModuleList(Linear(steps, shape.pred_len, bias=False) for steps in lengths)
+        self.heads = nn.ModuleList(
+            nn.Linear(steps, shape.pred_len, bias=False) for steps in lengths
+        )
         pairs = (shape.variates + 1) // 2
         speeds = 1e4 ** (-torch.arange(pairs) / max(pairs - 1, 1))
         angles = speeds[:, None] * torch.arange(shape.seq_len)

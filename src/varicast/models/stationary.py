@@ -12,9 +12,9 @@ from varicast.layers.blocks import Activation, Stack
 from varicast.layers.convolution import CircularConv
 from varicast.layers.embedding import Embed
 from varicast.layers.kernels.exact import FullAttention
-from varicast.layers.linear import Linear
 from varicast.layers.norm import InstanceNorm
 from varicast.layers.parts import Parts
+from varicast.models.base import Model
 from varicast.models.options import LabelLen, Rate
 from varicast.models.stepwise import StepDecoder, known_steps, step_embedding
 
@@ -26,7 +26,7 @@ class DestationaryAttention(FullAttention):
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor, **cues: Tensor) -> Tensor:
         tau, delta = (cues[name][:, None, None].to(queries.dtype) for name in ("tau", "delta"))
-        bias = None if self.causal else delta * queries.shape[-1] ** -0.5
+        bias = None if self.attend.causal else delta * queries.shape[-1] ** -0.5
         return self.attend(queries * tau, keys, values, bias)
 
 
@@ -38,15 +38,15 @@ class Projector(nn.Module):
         self.summarise = CircularConv(shape.seq_len, 1, padding=1, bias=False)  # across variates
         sizes = [2 * shape.variates, *widths]
         self.layers = nn.Sequential(
-            *(layer for size in pairwise(sizes) for layer in (Linear(*size), nn.ReLU())),
-            Linear(sizes[-1], outputs, bias=False),
+            *(layer for size in pairwise(sizes) for layer in (nn.Linear(*size), nn.ReLU())),
+            nn.Linear(sizes[-1], outputs, bias=False),
         )
 
     def forward(self, past: Tensor, statistic: Tensor) -> Tensor:
         return self.layers(torch.cat([self.summarise(past.mT)[..., 0], statistic[:, 0]], 1))
 
 
-class NonStationaryTransformer(nn.Module):
+class NonStationaryTransformer(Model):
     """Liu et al., NeurIPS 2022."""
 
     def __init__(

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from varicast.batch import Batch, DataShape
 from varicast.layers.blocks import Stack
 from varicast.layers.embedding import Embed, StepEmbedding
-from varicast.layers.linear import Linear
+from varicast.models.base import Model
 from varicast.models.options import LabelLen
 
 
@@ -41,7 +41,7 @@ def decoder_inputs(past: Tensor, batch: Batch, known: int) -> tuple[Tensor, Tens
     return values, torch.cat([batch.past_calendar[:, first:], future], 1)
 
 
-class StepDecoder(nn.Module):
+class StepDecoder(Model):
     """Forecast in one pass from the last `known` steps, followed by zeros with their true dates.
 
     With an encoder this is the Transformer of Zhou et al. (AAAI 2021). Without one, and with the
@@ -66,7 +66,7 @@ class StepDecoder(nn.Module):
             self.norm_memory = nn.LayerNorm(d_model)
         self.embed = embedding(known + shape.pred_len)
         self.blocks = blocks
-        self.head = nn.Sequential(nn.LayerNorm(d_model), Linear(d_model, shape.variates))
+        self.head = nn.Sequential(nn.LayerNorm(d_model), nn.Linear(d_model, shape.variates))
 
     def forward(self, batch: Batch, **cues: Any) -> Tensor:
         memory = []

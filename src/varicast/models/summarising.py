@@ -3,17 +3,17 @@
 from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape
-from varicast.layers.linear import Linear
 from varicast.layers.norm import InstanceNorm
+from varicast.models.base import Model
 
 
-class Summarising(nn.Module):
+class Summarising(Model):
     """`encoder` maps a normalised window [B, L, N] to [B, D]."""
 
     def __init__(self, shape: DataShape, encoder: nn.Module, d_model: int) -> None:
         super().__init__()
         self.encoder = encoder
-        self.head = Linear(d_model, shape.variates * shape.pred_len)
+        self.head = nn.Linear(d_model, shape.variates * shape.pred_len)
 
     def forward(self, batch: Batch) -> Tensor:
         norm, past = InstanceNorm.fit_apply(batch.past)

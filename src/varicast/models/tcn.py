@@ -8,8 +8,6 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from varicast.batch import DataShape
-from varicast.layers.dropout import Dropout
-from varicast.layers.linear import Linear
 from varicast.models.options import Rate
 from varicast.models.summarising import Summarising
 
@@ -24,12 +22,12 @@ class Level(nn.Module):
     def __init__(self, inputs: int, d_model: int, kernel: int, dropout: float) -> None:
         super().__init__()
         self.kernel = kernel
-        self.first = Linear(kernel * inputs, d_model)
-        self.second = Linear(kernel * d_model, d_model)
-        self.skip = Linear(inputs, d_model) if inputs != d_model else nn.Identity()
-        self.dropout = Dropout(dropout)
+        self.first = nn.Linear(kernel * inputs, d_model)
+        self.second = nn.Linear(kernel * d_model, d_model)
+        self.skip = nn.Linear(inputs, d_model) if inputs != d_model else nn.Identity()
+        self.dropout = nn.Dropout(dropout)
 
-    def _convolve(self, layer: Linear, x: Tensor, steps: slice) -> Tensor:
+    def _convolve(self, layer: nn.Linear, x: Tensor, steps: slice) -> Tensor:
         padded, length = F.pad(x, (0, 0, self.kernel - 1, 0)), x.shape[1]
         taps = [padded[:, tap : tap + length][:, steps] for tap in range(self.kernel)]
         return self.dropout(layer(torch.cat(taps, -1)).relu())

@@ -5,9 +5,9 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape
-from varicast.layers.dropout import Dropout
-from varicast.layers.linear import Linear, linear
+from varicast.layers.linear import LinearMap
 from varicast.layers.norm import InstanceNorm
+from varicast.models.base import Model
 from varicast.models.options import Rate
 
 
@@ -18,23 +18,25 @@ class DenseBlock(nn.Module):
         self, inputs: int, hidden: int, outputs: int, dropout: float, *, norm: bool = True
     ) -> None:
         super().__init__()
-        self.first, self.skip = Linear(inputs, hidden), Linear(inputs, outputs)
-        self.rest = nn.Sequential(nn.ReLU(), Linear(hidden, outputs), Dropout(dropout))
+        self.first, self.skip = nn.Linear(inputs, hidden), nn.Linear(inputs, outputs)
+        self.rest = nn.Sequential(nn.ReLU(), nn.Linear(hidden, outputs), nn.Dropout(dropout))
         self.norm = nn.LayerNorm(outputs) if norm else nn.Identity()
+        self.product = LinearMap()
 
     def forward(self, x: Tensor, common: Tensor | None = None) -> Tensor:
         """`common` continues the last axis of `x`. It is mapped once for all variates."""
 
-        def apply(layer: Linear) -> Tensor:
+        def apply(layer: nn.Linear) -> Tensor:
             if common is None:
                 return layer(x)
             own, other = layer.weight.split([x.shape[-1], common.shape[-1]], 1)
-            return linear(x, own.contiguous()) + linear(common, other.contiguous(), layer.bias)
+            of_x = self.product(x, own.contiguous())
+            return of_x + self.product(common, other.contiguous(), layer.bias)
 
         return self.norm(self.rest(apply(self.first)) + apply(self.skip))
 
 
-class TiDE(nn.Module):
+class TiDE(Model):
     """Das et al., TMLR 2023. All variates share the weights.
 
     With `narrow_norms`, as in the published code, the last LayerNorm acts on one number and
@@ -72,7 +74,7 @@ class TiDE(nn.Module):
             nn.Unflatten(-1, (shape.pred_len, step_width)),
         )
         self.temporal = DenseBlock(step_width + width, d_ff, 1, dropout, norm=narrow_norms)
-        self.skip = Linear(shape.seq_len, shape.pred_len)
+        self.skip = nn.Linear(shape.seq_len, shape.pred_len)
 
     def forward(self, batch: Batch) -> Tensor:
         norm, past = InstanceNorm.fit_apply(batch.past)

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape
 from varicast.layers.embedding import Embed
-from varicast.layers.linear import Linear, TimeLinear
+from varicast.layers.linear import TimeLinear
 from varicast.layers.norm import InstanceNorm
+from varicast.models.base import Model
 from varicast.models.options import Rate
 from varicast.models.stepwise import step_embedding
 
@@ -74,10 +75,11 @@ class TimesBlock(nn.Module):
         return total
 
 
-class TimesNet(nn.Module):
+class TimesNet(Model):
     """Wu et al., ICLR 2023."""
 
     shapes_follow_values = True
+    mixes_windows = True  # the periods are chosen per batch
 
     def __init__(
         self,
@@ -98,7 +100,7 @@ class TimesNet(nn.Module):
             TimesBlock(d_model, d_ff, top_k, num_kernels) for _ in range(e_layers)
         )
         self.norm = nn.LayerNorm(d_model)  # as published, one for all blocks
-        self.head = Linear(d_model, shape.variates)
+        self.head = nn.Linear(d_model, shape.variates)
 
     def forward(self, batch: Batch) -> Tensor:
         norm, past = InstanceNorm.fit_apply(batch.past)

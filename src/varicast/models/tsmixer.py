@@ -8,9 +8,8 @@ from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape
 from varicast.layers.blocks import FeedForward
-from varicast.layers.dropout import Dropout
-from varicast.layers.linear import Linear
 from varicast.layers.norm import AffineInstanceNorm
+from varicast.models.base import Model
 from varicast.models.options import Rate
 
 
@@ -35,12 +34,12 @@ class MixerBlock(nn.Module):
         super().__init__()
         steps, variates = shape.seq_len, shape.variates
         self.along = (
-            nn.Sequential(Linear(steps, steps), nn.ReLU())
+            nn.Sequential(nn.Linear(steps, steps), nn.ReLU())
             if authors
             else FeedForward(steps, hidden, 0, "relu")
         )
         self.across = FeedForward(variates, hidden, dropout if authors else 0, "relu")
-        self.dropout = Dropout(dropout)
+        self.dropout = nn.Dropout(dropout)
         self.norms = nn.ModuleList(
             CellNorm(steps * variates) if authors else nn.Identity() for _ in range(2)
         )
@@ -50,7 +49,7 @@ class MixerBlock(nn.Module):
         return series + self.dropout(self.across(self.norms[1](series).mT.contiguous())).mT
 
 
-class TSMixer(nn.Module):
+class TSMixer(Model):
     """Chen et al., TMLR 2023. The library's form has no normalisation of any kind."""
 
     def __init__(
@@ -67,10 +66,10 @@ class TSMixer(nn.Module):
         self.norm = AffineInstanceNorm(shape.variates) if authors else None
         self.layers = nn.Sequential(
             *(MixerBlock(shape, d_model, dropout, authors=authors) for _ in range(e_layers)),
-            Linear(shape.seq_len, shape.pred_len),
+            nn.Linear(shape.seq_len, shape.pred_len),
         )
         for layer in self.modules():
-            if authors and isinstance(layer, Linear):  # as Keras starts
+            if authors and isinstance(layer, nn.Linear):  # as Keras starts
                 nn.init.xavier_uniform_(layer.weight)
                 nn.init.zeros_(layer.bias)
 

@@ -8,14 +8,17 @@ from functools import cache
 import psutil
 import torch
 
+from varicast.layers.precision import onednn_has_bf16
+
 
 def has_bf16(device_type: str) -> bool:
     """Whether the device multiplies in bf16 natively. Emulated, it is slower than fp32."""
     if device_type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    if device_type == "cpu" and torch.backends.mkldnn.is_available():
+    if device_type == "cpu":
         found = torch.cpu.get_capabilities()
-        return bool(found.get("avx512_bf16") or found.get("amx_bf16"))
+        native = found.get("avx512_bf16") or found.get("amx_bf16")
+        return bool(native) and onednn_has_bf16()
     return False
 
 

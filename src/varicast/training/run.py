@@ -23,6 +23,7 @@ from varicast.files import write_text
 from varicast.inference.checkpoint import Checkpoint, tail_of
 from varicast.inference.model import build_model
 from varicast.inference.plot import forecast_figure
+from varicast.layers.fast import fast_layers
 from varicast.models.base import as_model
 from varicast.runs.folder import Record, RunFolder
 from varicast.runs.identity import Identity
@@ -114,7 +115,7 @@ def run(settings: Settings, identity: Identity, folder: RunFolder, *, bar: bool)
 def _train_and_test(
     trainer: Trainer, module: ForecastModule, data: ForecastData, last: LastEpoch
 ) -> None:
-    with _interruptible(trainer):
+    with _interruptible(trainer), fast_layers(module.model):
         if module.params:
             trainer.fit(module, data, ckpt_path=last.saved(), weights_only=True)
         else:

@@ -1,20 +1,62 @@
 """Exact attention."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from varicast.layers.attention import Kernel
-from varicast.layers.dropout import Dropout
-from varicast.layers.precision import in_fp32
-from varicast.layers.softmax import softmax_product
 
-# With fewer keys, two plain products beat the CPU's fused kernel.
-_FUSED_FROM = 128
-# With fewer keys, that kernel is up to five times as slow in bf16 as in fp32.
-_FUSED_BF16_FROM = 384
-# Windows are taken a few at a time, so that their scores stay in the CPU's cache.
-_SCORES_AT_ONCE = 2_000_000
+# CUDA's attention kernels put the batch on an axis of their grid, which ends here.
+_MOST_IN_A_GRID = 65_535
+
+
+def in_pieces(function: Callable[..., Tensor], size: int, *inputs: Tensor | None) -> Tensor:
+    """Call `function` on at most `size` windows at a time. Inputs that are None are left out."""
+    given = [tensor for tensor in inputs if tensor is not None]
+    if len(given[0]) <= size:
+        return function(*given)
+    return torch.cat(list(map(function, *(tensor.split(size) for tensor in given))))
+
+
+def fused_attention(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    bias: Tensor | None = None,
+    *,
+    dropout: float = 0.0,
+    causal: bool = False,
+) -> Tensor:
+    """torch's `scaled_dot_product_attention`, for a batch of any size."""
+    attend = partial(F.scaled_dot_product_attention, dropout_p=dropout, is_causal=causal)
+    if queries.is_cpu:
+        return attend(queries, keys, values, bias)
+    return in_pieces(attend, _MOST_IN_A_GRID, queries, keys, values, bias)
+
+
+class DotProductAttention(nn.Module):
+    """`fused_attention` as a module, so that `fast_layers` can replace it."""
+
+    def __init__(self, dropout: float, *, causal: bool) -> None:
+        super().__init__()
+        self.dropout, self.causal = dropout, causal
+
+    def forward(
+        self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None
+    ) -> Tensor:
+        """`bias` [B, 1, 1, S] is added to the scores. A causal kernel takes none."""
+        rate = self.dropout if self.training else 0.0
+        return fused_attention(queries, keys, values, bias, dropout=rate, causal=self.causal)
+
+
+class SoftmaxProduct(nn.Module):
+    """softmax(scores) @ values, for [G, M, S] and [G, S, d]."""
+
+    def forward(self, scores: Tensor, values: Tensor) -> Tensor:
+        return scores.softmax(-1) @ values
 
 
 class FullAttention(Kernel):
@@ -24,47 +66,14 @@ class FullAttention(Kernel):
 
     def __init__(self, dropout: float, *, causal: bool = False) -> None:
         super().__init__()
-        self.dropout = Dropout(dropout)
-        self.causal = causal
+        self.attend = DotProductAttention(dropout, causal=causal)
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        return self.attend(queries, keys, values, None)
-
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None) -> Tensor:
-        """`bias` [B, 1, 1, S] is added to the scores. A causal kernel takes none."""
-        rate = self.dropout.rate if self.training else 0.0
-        # The CPU's fused kernel has no dropout, and a slow gradient.
-        if not queries.is_cpu or (not self.training and keys.shape[2] >= _FUSED_FROM):
-            return F.scaled_dot_product_attention(
-                queries, keys, values, bias, dropout_p=rate, is_causal=self.causal
-            )
-        size = (queries.shape[2], keys.shape[2])
-        if self.causal:
-            bias = queries.new_full(size, -torch.inf).triu_(1).expand(len(queries), 1, -1, -1)
-
-        def weigh(q: Tensor, k: Tensor, v: Tensor, *added: Tensor) -> Tensor:
-            scores = torch.bmm(q.flatten(0, 1), k.flatten(0, 1).mT)  # [B * H, M, S]
-            for term in added:
-                scores = (scores.unflatten(0, q.shape[:2]) + term).flatten(0, 1)
-            mixed = softmax_product(scores, v.flatten(0, 1), self.dropout.mask(scores))
-            return mixed.unflatten(0, q.shape[:2])
-
-        parts = [queries * queries.shape[-1] ** -0.5, keys, values]
-        parts += [] if bias is None else [bias]
-        step = max(1, _SCORES_AT_ONCE // (queries.shape[1] * size[0] * size[1]))
-        if step >= len(queries):
-            return weigh(*parts)
-        return torch.cat(list(map(weigh, *(part.split(step) for part in parts))))
+        return self.attend(queries, keys, values)
 
 
 class FlashAttention(Kernel):
     """The same without dropout, fused so that no score matrix is held (Dao et al. 2022)."""
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-        if queries.is_cpu and keys.shape[2] < _FUSED_BF16_FROM:
-            with in_fp32(queries.device):
-                exact = F.scaled_dot_product_attention(
-                    queries.float(), keys.float(), values.float()
-                )
-            return exact.to(values.dtype)
-        return F.scaled_dot_product_attention(queries, keys, values)
+        return fused_attention(queries, keys, values)

@@ -3,8 +3,6 @@
 Axes: G windows times heads, R hash rounds, M tokens (padded), d the width of a head.
 """
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -18,34 +16,17 @@ _OWN_SCORE = -5e4
 _HASH_BLOCK = 1 << 21
 
 
-class _Spread(torch.autograd.Function):
-    """Copy rows to where `sources` says, given also the `places` [copies, rows] that each goes to.
-
-    With both, the gradient is a gather as well. Autograd's own scatter-add is far slower.
-    """
-
-    @staticmethod
-    def forward(ctx: Any, rows: Tensor, sources: Tensor, places: Tensor) -> Tensor:
-        ctx.save_for_backward(places)
-        return rows.index_select(0, sources)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        [places] = ctx.saved_tensors
-        copies = grad.contiguous().index_select(0, places.flatten()).unflatten(0, places.shape)
-        return copies.sum(0) if len(copies) > 1 else copies[0], None, None
-
-
-def _argmax(values: Tensor) -> Tensor:
-    if values.is_cpu:  # NumPy's is vectorised, and torch's is not
-        return torch.from_numpy(values.float().numpy().argmax(-1, keepdims=True))
-    return values.argmax(-1, keepdim=True)
-
-
 class LshAttention(Kernel):
     """Attention among tokens that random hashes sort side by side (Kitaev et al., ICLR 2020)."""
 
     keys_are_queries = True
+
+    def _argmax(self, values: Tensor) -> Tensor:
+        return values.argmax(-1, keepdim=True)
+
+    def _spread(self, rows: Tensor, sources: Tensor, places: Tensor) -> Tensor:
+        """Gather `rows` at `sources`. `places` [copies, rows] is the inverse: where each goes."""
+        return rows.index_select(0, sources)
 
     @torch.no_grad()
     def _sorted_by_bucket(self, queries: Tensor) -> Tensor:
@@ -57,7 +38,7 @@ class LshAttention(Kernel):
         for block in queries.flatten(0, 1).split(max(1, _HASH_BLOCK // len(planes))):
             sides = F.linear(block, planes).view(-1, _ROUNDS, half)
             # The largest of (x, -x), without forming it.
-            top = _argmax(sides.abs())
+            top = self._argmax(sides.abs())
             buckets.append(top + half * (sides.gather(-1, top) < 0))
         return torch.cat(buckets).view(groups, length, _ROUNDS).mT.argsort(stable=True)
 
@@ -79,7 +60,7 @@ class LshAttention(Kernel):
 
         def chunked(tokens: Tensor) -> Tensor:
             places = slot_of.view(-1, _ROUNDS).T
-            rows = _Spread.apply(tokens.flatten(0, 1), token_in.flatten(), places)
+            rows = self._spread(tokens.flatten(0, 1), token_in.flatten(), places)
             return rows.view(-1, _CHUNK, tokens.shape[-1])  # [G * R * M / 4, 4, d]
 
         def with_previous(chunks: Tensor) -> Tensor:
@@ -87,7 +68,7 @@ class LshAttention(Kernel):
             return torch.cat([chunks, chunks.roll(1, 1)], 2).flatten(0, 1)
 
         def by_token(chunks: Tensor) -> Tensor:
-            rows = _Spread.apply(chunks.flatten(0, 1), slot_of, visit_in[None])
+            rows = self._spread(chunks.flatten(0, 1), slot_of, visit_in[None])
             return rows.view(groups, length, _ROUNDS, -1)
 
         # Keys are the queries at unit length, so their scale can be applied to the scores.
@@ -100,6 +81,6 @@ class LshAttention(Kernel):
 
         # A softmax per round, mixed by the rounds' log-sum-exps, is one softmax over all of them.
         weights = by_token(scores).flatten(2).softmax(-1).view(len(slots), -1).to(values.dtype)
-        weights = _Spread.apply(weights, visit_in, slot_of[None]).view_as(scores)
+        weights = self._spread(weights, visit_in, slot_of[None]).view_as(scores)
         mixed = by_token(torch.bmm(weights, with_previous(chunked(values)))).sum(2)
         return mixed[:, : shape[2]].unflatten(0, shape[:2])

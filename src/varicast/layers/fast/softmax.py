@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from varicast.layers.kernels.exact import SoftmaxProduct
+
 # torch's softmax is vectorised only along rows of at least this length.
 _VECTOR = 16
 
@@ -41,3 +43,8 @@ class _SoftmaxProduct(torch.autograd.Function):
 def softmax_product(scores: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
     """(softmax(scores) * mask) @ values, for [G, M, S] and [G, S, d]."""
     return _SoftmaxProduct.apply(scores, values, mask)
+
+
+class FastSoftmaxProduct(SoftmaxProduct):
+    def forward(self, scores: Tensor, values: Tensor) -> Tensor:
+        return softmax_product(scores, values, None)
