@@ -7,7 +7,9 @@ TimesNet, LSTM and TCN take one variate at a time, so they match ours only at on
 import argparse
 import statistics
 import time
+from dataclasses import replace
 
+import numpy as np
 import torch
 
 import varicast
@@ -23,9 +25,7 @@ from benchmarks.harness import (
     trained,
     with_rows,
 )
-from varicast.data.module import ForecastData
-from varicast.data.windows import WindowLoader, WindowStore
-from varicast.inference.model import predict
+from varicast.evaluation.backtest import own_test_split
 from varicast.layers.fast import fast_layers
 
 ROWS = 1200
@@ -84,17 +84,13 @@ def ours(name, variates):
     options += [f"dataset.variates={variates}", f"batch_size={size}", *with_rows(ROWS)]
     with trained(steps, *options) as record:
         stored = varicast.Forecaster.load(record["folder"]).checkpoint
-    data, device = ForecastData(stored.settings), torch.device("cuda" if ON_GPU else "cpu")
-    store, model = (
-        WindowStore(data.series, data.scaler, data.shape, device),
-        stored.model.to(device),
-    )
-    origins = data.splits["train"].origins[: size * batches]
-    loader = WindowLoader(store, lambda: origins, store.scoring_size(size), 0, 1)
+    predictor = stored.predictor.to(torch.device("cuda" if ON_GPU else "cpu"))
+    origins = stored.shape.seq_len + np.arange(size * batches)
+    loader = replace(own_test_split(stored), origins=origins).batches(predictor.device)
 
     def forecast():
-        with fast_layers(model):
-            return [predict(model, data.shape, batch, 1).cpu() for batch, _ in loader]
+        with fast_layers(predictor.model):
+            return [predictor(batch).point.cpu() for batch, _ in loader]
 
     step = step_milliseconds(StepClock.starts) if record["params"] else None
     return step, per_batch(forecast, batches)

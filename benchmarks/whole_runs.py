@@ -88,7 +88,7 @@ def start():
 def our_scoring(shape, windows):
     with trained(1, *shape.overrides(), *with_rows(500, windows)) as record:
         forecaster, started = varicast.Forecaster.load(record["folder"]), time.perf_counter()
-        backtest(forecaster)
+        backtest(forecaster.checkpoint)
         return time.perf_counter() - started
 
 

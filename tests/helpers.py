@@ -11,6 +11,9 @@ from torch import nn
 
 from varicast.batch import Batch, DataShape
 from varicast.config.composer import Composer
+from varicast.data.dataset import SplitDataset
+from varicast.data.module import ForecastData
+from varicast.data.sources import load
 from varicast.inference.model import build_model
 from varicast.runs.folder import RunFolder
 from varicast.runs.identity import Identity
@@ -22,6 +25,15 @@ TINY = ["dataset.rows=400", "seq_len=24", "pred_len=8", "trainer.max_epochs=2"]
 
 def settings(*overrides):
     return COMPOSER.jobs(overrides)[0].settings
+
+
+def split_dataset(*overrides):
+    config = settings(*overrides)
+    return SplitDataset(load(config.dataset, config.data_folder), config)
+
+
+def data_module(*overrides):
+    return ForecastData(split_dataset(*overrides), settings(*overrides))
 
 
 def make_model(shape, *overrides, seed=0):

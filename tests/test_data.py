@@ -5,12 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import settings
+from helpers import data_module, settings, split_dataset
 from pytest import approx
 
 from varicast import UserError
 from varicast.data import calendar
-from varicast.data.module import ForecastData
 from varicast.data.sources import load
 from varicast.data.splits import borders, make_splits
 
@@ -78,7 +77,7 @@ def test_real_benchmarks(real_file, name, shape, last_time):
 
 def test_scaler_sees_training_rows_only(real_file):
     real_file("ETT-small/ETTh1.csv")
-    scaler = ForecastData(settings("dataset=etth1")).scaler
+    scaler = split_dataset("dataset=etth1").scaler
     assert (scaler.mean[-1], scaler.deviation[-1]) == approx((17.128262, 9.176491), abs=1e-6)
 
 
@@ -127,8 +126,8 @@ def test_pems_takes_flow_and_fills_within_each_split():
     data = np.random.default_rng(0).normal(size=(100, 2, 3))
     data[[10, 60], 0, 0] = np.nan
     np.savez("p.npz", data=data)
-    module = ForecastData(
-        settings("dataset=pems04", "dataset.path=p.npz", "data_dir=.", "seq_len=4", "pred_len=2")
+    module = split_dataset(
+        "dataset=pems04", "dataset.path=p.npz", "data_dir=.", "seq_len=4", "pred_len=2"
     )
     batch, _ = module.store.gather(torch.tensor([12, 64]))
     past = module.scaler.undo(batch.past.numpy())[..., 0]
@@ -179,17 +178,16 @@ def test_calendar_features(step, time, expected):
 
 def test_windows_hold_the_right_rows_and_stay_in_their_split(frame_r):
     frame_r.to_csv("r.csv", index=False)
-    data = ForecastData(
-        settings(
-            "dataset=csv",
-            "dataset.path=r.csv",
-            "dataset.calendar=h",
-            "seq_len=24",
-            "pred_len=12",
-            "batch_size=7",
-        )
+    module = data_module(
+        "dataset=csv",
+        "dataset.path=r.csv",
+        "dataset.calendar=h",
+        "seq_len=24",
+        "pred_len=12",
+        "batch_size=7",
     )
-    loaders = (data.train_dataloader(), data.val_dataloader(), data.test_dataloader())
+    data = module.dataset
+    loaders = (module.train_dataloader(), module.val_dataloader(), data.test.batches())
     for loader, (first, end) in zip(loaders, ((24, 140), (140, 160), (160, 200)), strict=True):
         origins = []
         for batch, truth in loader:

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import COMPOSER, TINY, make_model, random_batch, settings
+from helpers import COMPOSER, TINY, make_model, random_batch, settings, split_dataset
 from torch.testing import assert_close
 
 import varicast
 from varicast.batch import DataShape
-from varicast.data.module import ForecastData
 from varicast.inference.checkpoint import Checkpoint
 from varicast.inference.model import build_model, forecast_targets
 from varicast.layers.fast import fast_layers
@@ -60,8 +59,8 @@ def test_windows_do_not_see_each_other(overrides, frame_r):
             "seq_len=24",
             "pred_len=12",
         ]
-        data = ForecastData(settings(*file, *overrides, f"batch_size={batch_size}"))
-        batch, _ = next(iter(data.test_dataloader()))
+        data = split_dataset(*file, *overrides, f"batch_size={batch_size}")
+        batch, _ = next(iter(data.test.batches()))
         forecasts.append(make_model(data.shape, *overrides)(batch)[0])
     assert_close(forecasts[1:], [forecasts[0]] * 2, atol=1e-5, rtol=0)
 

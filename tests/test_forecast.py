@@ -134,7 +134,7 @@ def test_a_column_that_has_gone_silent(train_on, frame_r):
     with pytest.warns(UserWarning, match="older one stands in: b"):
         assert forecaster.predict(frame_r.assign(b=frame_r.b[:30])).b[0] == approx(1290)
     with pytest.raises(UserError, match="b has no value"):
-        backtest(forecaster, frame_r.assign(b=np.nan))
+        backtest(forecaster.checkpoint, frame_r.assign(b=np.nan))
 
 
 def test_no_date_column(train_on, frame_r):
@@ -243,11 +243,21 @@ def test_intervals_follow_a_change_in_volatility(train_on):
 
 def test_evaluate_repeats_the_run_and_scores_other_data(train_on, frame_r, cli):
     record = varicast.train(TINY)
-    assert backtest(load(record))["test"] == record["test"]
+    assert backtest(load(record).checkpoint)["test"] == record["test"]
     run = train_on(frame_r)["folder"]
     frame_r.assign(a=2 * frame_r.a).to_csv("other.csv", sep=";", index=False)
     assert (
-        cli("evaluate", run, "--data", "other.csv", "--out", "arrays", "dataset.max_gap=0")[0] == 0
+        cli(
+            "evaluate",
+            run,
+            "--data",
+            "other.csv",
+            "--out",
+            "arrays",
+            "--all-windows",
+            "dataset.max_gap=0",
+        )[0]
+        == 0
     )
     error = np.load("arrays/true.npy") - np.load("arrays/pred.npy")
     assert (error.shape, error[..., 0].mean()) == ((165, 12, 3), approx(13 / 40.4135, rel=1e-4))
@@ -303,8 +313,10 @@ def test_a_frame_is_never_passed_over_for_another_dataset(frame_r):
 def test_a_grown_file_is_scored_on_unseen_windows_alone(train_on, frame_r, dated):
     frame = frame_r if dated else frame_r.drop(columns="date")
     forecaster = load(train_on(frame[:150]))  # its test split starts at row 120
-    assert backtest(forecaster, frame)["test"]["windows"] == 200 - 120 - 11
-    assert backtest(forecaster, frame.assign(a=-frame.a))["test"]["windows"] == 200 - 24 - 11
+    assert backtest(forecaster.checkpoint, frame)["test"]["windows"] == 200 - 120 - 11
+    assert (
+        backtest(forecaster.checkpoint, frame, all_windows=True)["test"]["windows"] == 200 - 24 - 11
+    )
     frame.to_csv("data.csv", index=False)
     with pytest.warns(UserWarning, match="has changed since training"):
         forecaster.predict()
@@ -316,16 +328,6 @@ def test_a_code_that_training_found_stays_missing_in_new_data(train_on, frame_r)
     frame_r.loc[170:, "a"] = 9999
     with pytest.warns(UserWarning, match="No recent value"):
         assert forecaster.predict(frame_r[169:])["a"].tolist() == approx([169] * 12, abs=1e-3)
-
-
-def test_a_checkpoint_cannot_call_functions(train_on, frame_r):
-    path = Path(train_on(frame_r)["folder"], "best.ckpt")
-    stored = torch.load(path, weights_only=True)
-    stored["settings"]["model"]["x"] = {"_target_": "torch.save", "obj": 1, "f": "called"}
-    torch.save(stored, path)
-    with pytest.raises(UserError, match="only modules"):
-        Forecaster.load(path)
-    assert not Path("called").exists()
 
 
 def test_training_leaves_the_callers_random_numbers_alone(train_on, frame_r):

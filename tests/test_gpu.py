@@ -22,7 +22,9 @@ def test_every_model_trains_and_then_forecasts_on_the_cpu(options, precision):
     record = varicast.train([*options.split(), *TINY, f"precision={precision}"])
     assert record["environment"]["device"] == "cuda:0"
     forecaster = varicast.Forecaster.load(record["folder"])
-    assert backtest(forecaster)["test"]["mse"] == pytest.approx(record["test"]["mse"], rel=1e-3)
+    assert backtest(forecaster.checkpoint)["test"]["mse"] == pytest.approx(
+        record["test"]["mse"], rel=1e-3
+    )
     assert np.isfinite(forecaster.predict(level=80).iloc[:, 1:]).all(axis=None)
 
 

@@ -3,11 +3,10 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import count_parameters, make_model, random_batch, settings
+from helpers import count_parameters, make_model, random_batch, settings, split_dataset
 from torch.testing import assert_close
 
 from varicast.batch import DataShape
-from varicast.data.module import ForecastData
 from varicast.layers.cosine import cosines
 
 
@@ -41,9 +40,9 @@ def test_grid_frequencies_give_the_dct():
 def test_first_frequencies_on_etth1(real_file):
     real_file("ETT-small/ETTh1.csv")
     overrides = ["model=jtft", "dataset=etth1", "seq_len=128", "pred_len=24"]
-    data = ForecastData(settings(*overrides))
+    data = split_dataset(*overrides)
     model = make_model(data.shape, *overrides)
-    model.prepare(batch for batch, _ in data.in_order(data.splits["train"].origins))
+    model.prepare(batch for batch, _ in data.train.batches())
     ranks = (model.transform.frequencies * 64).round().tolist()
     assert ranks[:3] == [11, 10, 1]
     assert set(ranks[:14]) == {*range(1, 13), 21, 22}

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import TINY, make_model, settings
+from helpers import TINY, data_module, make_model, settings
 from torch import nn
 from torch.testing import assert_close
 
 import varicast
 from varicast.batch import DataShape
-from varicast.data.module import ForecastData
 from varicast.inference.checkpoint import Checkpoint
 from varicast.io.steps import Step
 from varicast.layers.drift import walks_at_random
@@ -64,7 +63,7 @@ def test_averaging_scores_and_keeps_the_mean_without_disturbing_training(restore
 
 
 def test_batches_and_epochs_follow_the_data():
-    data = ForecastData(settings(*TINY, "max_batch_series=50", "min_epoch_steps=40"))
+    data = data_module(*TINY, "max_batch_series=50", "min_epoch_steps=40")
     origins = torch.stack([batch.position for batch, _ in data.train_dataloader()])
     assert origins.shape == (2 * 249 // 8, 50 // 6)
     assert origins.flatten().bincount().max() == 2

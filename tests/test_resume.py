@@ -140,8 +140,8 @@ def test_the_code_checksum_covers_the_path_of_a_run():
     from varicast.runs import code
 
     trees = {}
-    code._collect("varicast.training.run", Path(code.__file__).parents[2], None, trees)
-    needed = {"data.splits", "data.readers", "training.metrics", "training.schedules"}
+    code._collect("varicast.pipeline", Path(code.__file__).parents[2], None, trees)
+    needed = {"data.splits", "io.benchmarks", "evaluation.metrics", "training.schedules"}
     assert {f"varicast.{name}" for name in needed} <= trees.keys()
     assert not any("reporting" in name or "jtft" in name for name in trees)
 

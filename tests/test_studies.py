@@ -4,13 +4,22 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import COMPOSER, ROOT, TINY, make_model, random_batch, settings, use_model, write_run
+from helpers import (
+    COMPOSER,
+    ROOT,
+    TINY,
+    data_module,
+    make_model,
+    random_batch,
+    split_dataset,
+    use_model,
+    write_run,
+)
 from torch.testing import assert_close
 
 import varicast
 from varicast.batch import DataShape
 from varicast.config.experiments import View
-from varicast.data.module import ForecastData
 from varicast.errors import UserError
 from varicast.inference.checkpoint import Checkpoint
 from varicast.reporting.studies import Study
@@ -159,12 +168,10 @@ def test_held_out_variates_never_reach_training(model, train_on):
 
 
 def test_each_batch_draws_its_variates_for_input_and_truth_alike():
-    data = ForecastData(
-        settings(*TINY, "dataset.variates=10", "sampling.batch_variates=0.39", "batch_size=4")
-    )
+    data = data_module(*TINY, "dataset.variates=10", "sampling.batch_variates=0.39", "batch_size=4")
     drawn = set()
     for batch, truth in data.train_dataloader():
-        whole, whole_truth = data.store.gather(batch.position)
+        whole, whole_truth = data.dataset.store.gather(batch.position)
         kept = (batch.past[0, 0, :, None] == whole.past[0, 0]).nonzero()[:, 1]
         assert len(set(kept.tolist())) == 3
         assert_close((batch.past, truth), (whole.past[..., kept], whole_truth[..., kept]))
@@ -176,7 +183,7 @@ def test_each_batch_draws_its_variates_for_input_and_truth_alike():
 
 def test_a_share_of_the_windows_leaves_the_rest_alone():
     whole, first, again, other = (
-        ForecastData(settings(*TINY, f"sampling.windows={share}", f"seed={seed}"))
+        split_dataset(*TINY, f"sampling.windows={share}", f"seed={seed}")
         for share, seed in ((1, 1), (0.2, 1), (0.2, 1), (0.2, 2))
     )
     kept = [set(data.splits["train"].origins) for data in (whole, first, again, other)]

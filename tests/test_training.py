@@ -38,10 +38,8 @@ def test_a_run_leaves_its_folder():
     assert OmegaConf.load(folder / "config.yaml").model.d_model == 64
 
     stored = torch.load(folder / "best.ckpt", weights_only=True)
-    assert (stored["format"], stored["freq"], stored["columns"][0]) == (1, "h", "v0")
-    build_model(stored["settings"]["model"], DataShape(**stored["shape"])).load_state_dict(
-        stored["weights"]
-    )
+    assert (stored["format"], stored["freq"], stored["columns"][0]) == (2, "h", "v0")
+    build_model(stored["model"], DataShape(**stored["shape"])).load_state_dict(stored["weights"])
 
     events = EventAccumulator(str(folder)).Reload()
     assert [event.value for event in events.Scalars("train/lr")] == approx(

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -35,3 +36,12 @@ def file_checksum(path: Path, algorithm: str = "sha256") -> str:
 def spreadsheet_text(text: str) -> str:
     """Keep a spreadsheet from running `text` as a formula."""
     return f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text
+
+
+def is_intact_archive(path: Path) -> bool:
+    """Whether a zip file, which a checkpoint is, opens and matches all its CRC checksums."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except Exception:  # a damaged header raises errors of many kinds
+        return False

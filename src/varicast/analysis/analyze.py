@@ -15,7 +15,7 @@ from varicast.analysis.errors import errors
 from varicast.analysis.frequencies import frequencies
 from varicast.analysis.lags import lags
 from varicast.analysis.representations import cka_figure, representations
-from varicast.analysis.subject import Finding, NotApplicable, Subject
+from varicast.analysis.run import AnalysedRun, Finding, NotApplicable
 from varicast.errors import UserError
 from varicast.files import spreadsheet_text, write_text
 from varicast.reporting.pictures import save_figure
@@ -55,10 +55,10 @@ def _record(run: Path) -> Record:
 
 def _analyze_run(record: Record, say: Callable[[str], None]) -> dict[str, Any]:
     folder = Path(record["folder"])
-    subject, out = Subject(folder), folder / "analysis"
+    run, out = AnalysedRun(folder), folder / "analysis"
     out.mkdir(exist_ok=True)
     say(f"{folder.name}:")
-    findings, skipped = errors(subject), {}
+    findings, skipped = errors(run), {}
     optional = {
         "attention": attention,
         "cka": representations,
@@ -67,7 +67,7 @@ def _analyze_run(record: Record, say: Callable[[str], None]) -> dict[str, Any]:
     }
     for name, find in optional.items():
         try:
-            findings[name] = find(subject)
+            findings[name] = find(run)
         except NotApplicable as reason:
             skipped[name] = str(reason)
 

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from varicast.analysis.heatmaps import Heatmaps
 from varicast.analysis.measures import correlations, likeness
-from varicast.analysis.subject import Finding, NotApplicable, Subject
+from varicast.analysis.run import AnalysedRun, Finding, NotApplicable
 from varicast.batch import Batch
 from varicast.layers.attention import Kernel, SelfAttention, attention_maps
 from varicast.layers.blocks import Residual, Stack
@@ -16,29 +16,29 @@ from varicast.reporting.pictures import panels
 _MOST_WINDOWS, _FEWEST_WINDOWS, _MOST_PAIRS = 256, 32, 20_000_000
 
 
-def _kernels(subject: Subject) -> list[Kernel]:
+def _kernels(run: AnalysedRun) -> list[Kernel]:
     """Those of the first and of the last block."""
-    stacks = (module for module in subject.model.modules() if isinstance(module, Stack))
-    blocks = next(stacks, Stack()) if as_model(subject.model).tokens_are_variates else Stack()
+    stacks = (module for module in run.model.modules() if isinstance(module, Stack))
+    blocks = next(stacks, Stack()) if as_model(run.model).tokens_are_variates else Stack()
     mixers = [block.mix.branch for block in blocks if isinstance(block.mix, Residual)]
     kernels = [mixer.kernel for mixer in mixers if isinstance(mixer, SelfAttention)]
     if not kernels:
         raise NotApplicable("the model has no attention between variates")
     if not kernels[0].has_map:
         raise NotApplicable("only attention=full and probsparse form a map")
-    if subject.shape.variates < 3:
+    if run.shape.variates < 3:
         raise NotApplicable("it takes three variates or more")
     return [kernels[0], kernels[-1]]
 
 
-def _matrices(subject: Subject, kernels: list[Kernel], batch: Batch) -> dict[str, Tensor]:
+def _matrices(run: AnalysedRun, kernels: list[Kernel], batch: Batch) -> dict[str, Tensor]:
     """Each is [B, N, N]."""
-    count, steps = subject.shape.variates, torch.arange(subject.shape.pred_len)
-    torch.manual_seed(subject.stored.settings.seed)  # the draws of ProbSparse, as in a forecast
-    maps = list(attention_maps(subject.model, batch, only=kernels).values())
+    count, steps = run.shape.variates, torch.arange(run.shape.pred_len)
+    torch.manual_seed(run.predictor.seed)  # the draws of ProbSparse, as in a forecast
+    maps = list(attention_maps(run.model, batch, only=kernels).values())
     # From the series, since a batch's truth holds the targets alone.
-    rows = subject.series.values[(batch.position[:, None] + steps).numpy(), :count]
-    future = subject.stored.scaler.select(list(range(count))).apply(rows)
+    rows = run.series.values[(batch.position[:, None] + steps).numpy(), :count]
+    future = run.store.scaler.select(list(range(count))).apply(rows)
     return {
         "first": maps[0].scores.mean(1)[:, :count, :count],
         "last": maps[-1].scores.mean(1)[:, :count, :count],
@@ -47,18 +47,18 @@ def _matrices(subject: Subject, kernels: list[Kernel], batch: Batch) -> dict[str
     }
 
 
-def attention(subject: Subject) -> Finding:
-    kernels, pairs = _kernels(subject), subject.shape.variates**2
-    origins = subject.evenly(max(_FEWEST_WINDOWS, min(_MOST_WINDOWS, _MOST_PAIRS // pairs)))
+def attention(run: AnalysedRun) -> Finding:
+    kernels, pairs = _kernels(run), run.shape.variates**2
+    origins = run.evenly(max(_FEWEST_WINDOWS, min(_MOST_WINDOWS, _MOST_PAIRS // pairs)))
     alike = {(layer, span): 0.0 for layer in ("first", "last") for span in ("past", "future")}
-    for batch, _ in subject.batches("attention", origins, max(1, min(32, 500_000 // pairs))):
-        found = _matrices(subject, kernels, batch)
+    for batch, _ in run.batches("attention", origins, max(1, min(32, 500_000 // pairs))):
+        found = _matrices(run, kernels, batch)
         for layer, span in alike:
             alike[layer, span] += float(likeness(found[layer], found[span]).sum()) / len(origins)
 
     origin = int(origins[len(origins) // 2])
-    example = _matrices(subject, kernels, subject.store.gather(torch.tensor([origin]))[0])
-    maps = Heatmaps(subject.variates, example["past"][0].numpy())
+    example = _matrices(run, kernels, run.store.gather(torch.tensor([origin]))[0])
+    maps = Heatmaps(run.variates, example["past"][0].numpy())
     figure, grid = panels(2, 2, (5, 4.6))
     for (left, right), layer, span in zip(grid, ("first", "last"), ("past", "future"), strict=True):
         window = "look-back" if span == "past" else "future"
@@ -72,10 +72,10 @@ def attention(subject: Subject) -> Finding:
         image = maps.draw(right, scaled.numpy(), title)
     figure.colorbar(image, ax=figure.axes, shrink=0.5, label="correlation, or score rescaled")
     figure.suptitle(
-        f"The window at {subject.when(origin)}; likeness is the mean over {len(origins)} windows"
+        f"The window at {run.when(origin)}; likeness is the mean over {len(origins)} windows"
     )
     tables = {
-        f"attention_{name}": pd.DataFrame(matrix[0].numpy(), subject.variates, subject.variates)
+        f"attention_{name}": pd.DataFrame(matrix[0].numpy(), run.variates, run.variates)
         .rename_axis("variate")
         .reset_index(allow_duplicates=True)
         for name, matrix in example.items()

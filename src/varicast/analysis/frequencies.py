@@ -3,7 +3,7 @@
 import pandas as pd
 import torch
 
-from varicast.analysis.subject import Finding, NotApplicable, Subject
+from varicast.analysis.run import AnalysedRun, Finding, NotApplicable
 from varicast.layers.cosine import CosineTransform
 from varicast.layers.norm import InstanceNorm
 from varicast.reporting.pictures import COLOURS, panels
@@ -11,22 +11,22 @@ from varicast.reporting.pictures import COLOURS, panels
 _WINDOWS = 1024
 
 
-def frequencies(subject: Subject) -> Finding:
-    transform = next((m for m in subject.model.modules() if isinstance(m, CosineTransform)), None)
+def frequencies(run: AnalysedRun) -> Finding:
+    transform = next((m for m in run.model.modules() if isinstance(m, CosineTransform)), None)
     if transform is None:
         raise NotApplicable("the model learns no frequencies")
     # The transform runs over patches, in half-cycles per patch, and folds back beyond 1.
     folded = 1 - (transform.frequencies.detach() % 2 - 1).abs()
     learned = (folded / (2 * transform.stride)).sort().values
 
-    origins, grid = subject.evenly(_WINDOWS), torch.fft.rfftfreq(subject.shape.seq_len)
+    origins, grid = run.evenly(_WINDOWS), torch.fft.rfftfreq(run.shape.seq_len)
     amplitude = torch.zeros_like(grid)
-    for batch, _ in subject.batches("spectrum", origins):
+    for batch, _ in run.batches("spectrum", origins):
         spectra = torch.fft.rfft(InstanceNorm.fit_apply(batch.past)[1].mT, norm="forward")
         amplitude += 2 * spectra.abs().mean(1).sum(0) / len(origins)
 
     figure, [[axes]] = panels(1, 1, (8, 3.8))
-    shown = (grid > 0) & (grid <= max(1.3 * float(learned.max()), 4 / subject.shape.seq_len))
+    shown = (grid > 0) & (grid <= max(1.3 * float(learned.max()), 4 / run.shape.seq_len))
     axes.plot(grid[shown], amplitude[shown], ".-", color=COLOURS[0], label="the data's spectrum")
     lines = {"color": COLOURS[1], "linewidth": 1, "transform": axes.get_xaxis_transform()}
     axes.vlines(learned, 0, 0.85, label="learned frequencies", **lines)  # type: ignore[arg-type]

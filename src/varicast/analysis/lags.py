@@ -7,7 +7,7 @@ from torch import Tensor
 
 from varicast.analysis.heatmaps import MOST_NAMES, Heatmaps
 from varicast.analysis.measures import unit_rows
-from varicast.analysis.subject import Finding, NotApplicable, Subject
+from varicast.analysis.run import AnalysedRun, Finding, NotApplicable
 from varicast.reporting.pictures import panels
 
 _MOST_ROWS, _LONGEST_LAG, _MOST_PAIRS = 4096, 48, 1000
@@ -28,14 +28,14 @@ def strongest_lags(values: Tensor, longest: int) -> tuple[Tensor, Tensor]:
     return lags, peak
 
 
-def lags(subject: Subject) -> Finding:
-    shape, names = subject.shape, subject.variates
-    end = int(subject.origins[-1]) + shape.pred_len
-    start = max(int(subject.origins[0]), end - _MOST_ROWS)
+def lags(run: AnalysedRun) -> Finding:
+    shape, names = run.shape, run.variates
+    end = int(run.origins[-1]) + shape.pred_len
+    start = max(int(run.origins[0]), end - _MOST_ROWS)
     longest = min(_LONGEST_LAG, shape.seq_len, (end - start) // 4)
     if shape.variates < 2 or not longest:
         raise NotApplicable("it takes two variates or more, and four test rows")
-    values = subject.stored.scaler.apply(subject.series.values[start:end])[:, : shape.variates]
+    values = run.store.scaler.apply(run.series.values[start:end])[:, : shape.variates]
     lag, peak = (x.numpy() for x in strongest_lags(torch.from_numpy(values).T, longest))
     floor = 4 / (end - start) ** 0.5  # four standard errors of a correlation of noise
     clear = np.abs(peak) > floor

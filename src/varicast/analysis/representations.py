@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from torch import Tensor, nn
 
 from varicast.analysis.measures import cka
-from varicast.analysis.subject import Finding, NotApplicable, Subject
+from varicast.analysis.run import AnalysedRun, Finding, NotApplicable
 from varicast.layers.blocks import Block
 from varicast.reporting.grouping import grouped
 from varicast.reporting.pictures import legend, line_style, panels
@@ -49,8 +49,8 @@ def gram(file: IO[bytes], rows: int) -> Tensor:
     return product
 
 
-def representations(subject: Subject) -> Finding:
-    ends = _ends(subject.model)
+def representations(run: AnalysedRun) -> Finding:
+    ends = _ends(run.model)
     outputs: list[tuple[Tensor, slice | None]] = []
 
     def record(_block: nn.Module, _inputs: Any, options: dict[str, Any], output: Tensor) -> None:
@@ -60,12 +60,12 @@ def representations(subject: Subject) -> Finding:
         files = [stack.enter_context(TemporaryFile()) for _ in ends]
         for block in ends:
             stack.enter_context(block.register_forward_hook(record, with_kwargs=True))
-        subject.predict(subject.store.gather(torch.from_numpy(subject.origins[:1]))[0])
+        run.predictor(run.store.gather(torch.from_numpy(run.origins[:1]))[0])
         room = _MOST_VALUES // outputs[-1][0].numel()
-        origins = subject.evenly(max(_FEWEST_WINDOWS, min(_MOST_WINDOWS, room)))
-        for batch, _ in subject.batches("CKA", origins):
+        origins = run.evenly(max(_FEWEST_WINDOWS, min(_MOST_WINDOWS, room)))
+        for batch, _ in run.batches("CKA", origins):
             outputs.clear()
-            subject.predict(batch)
+            run.predictor(batch)
             (first, _), (last, keep) = outputs
             # The last block leaves out the tokens that nothing is forecast from.
             for file, features in zip(files, (first[:, keep or slice(None)], last), strict=True):

@@ -35,6 +35,8 @@ def add_reader_options(parser: argparse.ArgumentParser) -> None:
 
 
 def reader_options(args: argparse.Namespace) -> dict[str, Any]:
+    if not args.options:  # Hydra is slow to import
+        return {}
     from hydra.core.override_parser.overrides_parser import OverridesParser
 
     from varicast.config.overrides import parse_overrides

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from varicast.cli.data import add_reader_options, reader_options
+from varicast.config.schema import data_folder
 from varicast.errors import UserError
 
 if TYPE_CHECKING:
@@ -35,6 +36,11 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
         metavar="PATH",
         help="a table of dated forecasts, or a folder for pred.npy and true.npy",
     )
+    evaluate.add_argument(
+        "--all-windows",
+        action="store_true",
+        help="score an unrelated --data file whole, and not only after the fitted rows",
+    )
 
 
 def _load(args: argparse.Namespace) -> "Forecaster":
@@ -43,8 +49,8 @@ def _load(args: argparse.Namespace) -> "Forecaster":
     if args.options and not args.data:
         raise UserError(f"{args.options[0]} says how to read --data, which is not given.")
     forecaster = Forecaster.load(args.run)
-    settings = forecaster.checkpoint.settings
-    inputs = [args.data, settings.data_folder / getattr(settings.dataset, "path", "")]
+    stored = forecaster.checkpoint
+    inputs = [args.data, data_folder(stored.data_dir) / getattr(stored.dataset, "path", "")]
     if (
         args.out
         and args.out.is_file()
@@ -77,10 +83,8 @@ def _forecast(args: argparse.Namespace) -> int:
             raise UserError(f"Cannot write {plot}: {error.strerror}.") from None
         times = frame.iloc[:, 0].tolist()
         terminal.say(f"{len(frame)} rows, {times[0]} to {times[-1]}: {args.out} and {plot}")
-    if args.level:
-        terminal.say(
-            f"Intervals from {forecaster.checkpoint.intervals.windows:,} validation windows."
-        )
+    if args.level and (intervals := forecaster.checkpoint.predictor.intervals):
+        terminal.say(f"Intervals from {intervals.windows:,} validation windows.")
     return 0
 
 
@@ -89,11 +93,18 @@ def _evaluate(args: argparse.Namespace) -> int:
     from varicast.reporting import terminal
 
     forecaster = _load(args)
-    scores = backtest(forecaster, args.data, args.out, bar=True, **reader_options(args))
+    scores = backtest(
+        forecaster.checkpoint,
+        args.data,
+        args.out,
+        all_windows=args.all_windows,
+        bar=True,
+        **reader_options(args),
+    )
     for note in scores["notes"]:
         terminal.say(note)
     model, where = (
-        forecaster.checkpoint.settings.choices.model,
+        forecaster.checkpoint.name,
         args.data.name if args.data else "held out",
     )
     terminal.print_scores(

@@ -63,12 +63,17 @@ def check_section(kind: type[S], prefix: str, values: dict[str, Any]) -> S:
 
 
 def check_arguments(
-    section: str, function: Callable[..., Any], given: Mapping[str, Any], *, positional: int = 0
+    section: str,
+    function: Callable[..., Any],
+    given: Mapping[str, Any],
+    *,
+    positional: int = 0,
+    complete: bool = True,
 ) -> dict[str, Any]:
     """Check the keys of `section` against the signature of the `function` that receives them.
 
-    The first `positional` parameters are the caller's to fill. Returns the values converted to
-    the annotated types.
+    The first `positional` parameters are the caller's to fill, and so are all that are missing
+    unless `complete`. Returns the values converted to the annotated types.
     """
     parameters = list(inspect.signature(function).parameters.values())[positional:]
     named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
@@ -79,7 +84,7 @@ def check_arguments(
                 raise UserError(f"Unknown key {section}.{name}. This {section} has no options.")
             raise unknown_key(f"{section}.{name}", [f"{section}.{known}" for known in named])
     for name, parameter in named.items():
-        if name not in given and parameter.default is parameter.empty:
+        if complete and name not in given and parameter.default is parameter.empty:
             raise UserError(f"{section}.{name} needs a value.")
 
     annotated = function.__init__ if inspect.isclass(function) else function

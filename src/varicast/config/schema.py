@@ -202,6 +202,10 @@ class Settings(Section):
 
     @property
     def data_folder(self) -> Path:
-        if not self.data_dir:
-            return platformdirs.user_cache_path("varicast", appauthor=False)
-        return Path(self.data_dir).expanduser()
+        return data_folder(self.data_dir)
+
+
+def data_folder(data_dir: str | None) -> Path:
+    if not data_dir:
+        return platformdirs.user_cache_path("varicast", appauthor=False)
+    return Path(data_dir).expanduser()

@@ -8,7 +8,9 @@ from torch import Tensor
 
 from varicast.batch import pick
 from varicast.config.schema import Settings
-from varicast.data.module import ForecastData
+from varicast.data.dataset import SplitDataset
+from varicast.data.sources import Loaded
+from varicast.data.windows import Windows
 from varicast.errors import UserError
 
 _CANDIDATES = (8, 24, 48, 96, 192, 336, 512, 720)
@@ -20,9 +22,9 @@ DECIDING = {"dataset", "data_dir", "features", "pred_len", "sampling"}
 """The settings that the choice depends on. So all models and seeds of a sweep share it."""
 
 
-def choose_seq_len(settings: Settings) -> int:
-    def data_at(seq_len: int) -> ForecastData:
-        return ForecastData(settings.model_copy(update={"seq_len": seq_len, "seed": 0}))
+def choose_seq_len(loaded: Loaded, settings: Settings) -> int:
+    def data_at(seq_len: int) -> SplitDataset:
+        return SplitDataset(loaded, settings.model_copy(update={"seq_len": seq_len, "seed": 0}))
 
     try:
         data = data_at(_CANDIDATES[0])
@@ -34,18 +36,18 @@ def choose_seq_len(settings: Settings) -> int:
             if 2 * len((longer := data_at(seq_len)).splits["train"].origins) >= windows:
                 data = longer
                 break
-    train, val = (_sample(data, split) for split in ("train", "val"))
+    train, val = _sample(data.train), _sample(data.val)
     errors = {n: _ridge_error(train, val, n) for n in _CANDIDATES if n <= data.shape.seq_len}
     return min(n for n, error in errors.items() if not error > min(errors.values()) * (1 + _WORTH))
 
 
-def _sample(data: ForecastData, split: str) -> tuple[Tensor, Tensor]:
+def _sample(windows: Windows) -> tuple[Tensor, Tensor]:
     """Look-backs [series, L] and futures [series, T] of the targets."""
-    origins, targets = data.splits[split].origins, data.shape.targets
-    count = min(len(origins), max(64, _MOST_SERIES // len(targets or data.sampling.seen)))
+    origins, shape = windows.origins, windows.store.shape
+    count = min(len(origins), max(64, _MOST_SERIES // len(shape.scored)))
     chosen = np.random.default_rng(0).choice(origins, count, replace=False)
-    batch, truth = data.seen_store.gather(torch.from_numpy(chosen))
-    return pick(batch.past, targets).mT.flatten(0, 1), truth.mT.flatten(0, 1)
+    batch, truth = windows.store.gather(torch.from_numpy(chosen))
+    return pick(batch.past, shape.targets).mT.flatten(0, 1), truth.mT.flatten(0, 1)
 
 
 def _ridge_error(train: tuple[Tensor, Tensor], val: tuple[Tensor, Tensor], seq_len: int) -> float:

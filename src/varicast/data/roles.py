@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from varicast.batch import DataShape
-from varicast.config.schema import Settings
+from varicast.config.schema import SeriesConfig, Settings
 from varicast.data import calendar
 from varicast.data.splits import borders
 from varicast.errors import UserError
@@ -44,8 +44,7 @@ def assign_roles(series: Panel, settings: Settings) -> Roles:
 
     end = series.observed_until([series.columns.index(name) for name in targets])
     ends = borders(end, dataset)
-    if dataset.split_rule == "pems":
-        series = _filled_within(series, ends)
+    series = filled_within_splits(series, end, dataset)
     unseen = _without_values(series.rows(0, ends[0]))
     # Only where everything is forecast can a target be done without.
     spare = settings.features == "M" and not unseen.issuperset(targets)
@@ -92,11 +91,11 @@ def _without_values(series: Panel) -> set[str]:
     return {series.columns[index] for index in late if np.isnan(series.values[:, index]).all()}
 
 
-def _filled_within(series: Panel, ends: tuple[int, ...]) -> Panel:
+def filled_within_splits(series: Panel, end: int, dataset: SeriesConfig) -> Panel:
     """As published for PEMS: forward, then backward, inside each split."""
-    if not np.isnan(series.values).any():
+    if dataset.split_rule != "pems" or not np.isnan(series.values).any():
         return series
     values = series.values.copy()
-    for start, stop in pairwise((0, *ends)):
+    for start, stop in pairwise((0, *borders(end, dataset))):
         values[start:stop] = pd.DataFrame(values[start:stop]).ffill().bfill()
     return replace(series, values=values)

@@ -1,6 +1,10 @@
 """Gather batches of windows from a series that stays on the training device."""
 
+import math
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +17,8 @@ from varicast.data.scaler import Scaler
 from varicast.io.panel import Panel
 from varicast.io.steps import Step
 
+CPU = torch.device("cpu")
+
 
 def carried_forward(values: NDArray[np.float32]) -> NDArray[np.float32]:
     """Fill [rows, N] from earlier rows alone. Before a first value stands 0, the training mean."""
@@ -24,24 +30,37 @@ def carried_forward(values: NDArray[np.float32]) -> NDArray[np.float32]:
 _SCORED_ON_CPU, _SCORED_ELSEWHERE = 1 << 19, 1 << 25
 
 
+class _Views(NamedTuple):
+    """Each is [starts, columns, steps], without a copy of the rows."""
+
+    past: Tensor
+    truth: Tensor
+    known: Tensor
+    ticks: Tensor
+
+
 class WindowStore:
     """A standardised series and its calendar features, seen as overlapping windows."""
 
-    def __init__(
-        self,
-        series: Panel,
-        scaler: Scaler,
-        shape: DataShape,
-        device: torch.device,
-        first_row: int = 0,
-    ) -> None:
+    def __init__(self, series: Panel, scaler: Scaler, shape: DataShape, first_row: int = 0) -> None:
         """The series holds the variates, then the known-future covariates."""
-        values = scaler.apply(series.values)
-        self.has_missing = bool(np.isnan(values).any())
+        self.series, self.scaler, self.shape, self._first_row = series, scaler, shape, first_row
+        self.has_missing = bool(np.isnan(series.values).any())
+        self._views: _Views | None = None
+
+    @cached_property
+    def ticks(self) -> NDArray[np.int64]:
+        clock, freq = self.series.clock, self.series.schema.freq
+        if clock is not None and freq:
+            return Step(freq).ticks(clock)
+        return self._first_row + np.arange(len(self.series))
+
+    def _on(self, device: torch.device) -> _Views:
+        if self._views is not None and self._views.ticks.device == device:
+            return self._views
+        series, shape = self.series, self.shape
+        values = self.scaler.apply(series.values)
         dates = np.empty((len(series), 0), np.float32)
-        ticks = first_row + np.arange(len(series))
-        if series.clock is not None and series.schema.freq:
-            ticks = Step(series.schema.freq).ticks(series.clock)
         if series.clock is not None:
             dates = calendar.features(series.clock, shape.calendar)
 
@@ -50,40 +69,38 @@ class WindowStore:
             return torch.from_numpy(np.ascontiguousarray(table.T)).to(device)
 
         def windows(table: Tensor, length: int) -> Tensor:
-            return table.unfold(1, length, 1).transpose(0, 1)  # a view: [starts, N, length]
+            return table.unfold(1, length, 1).transpose(0, 1)
 
         observed = on_device(values)
         filled = on_device(carried_forward(values)) if self.has_missing else observed
         truth = observed[list(shape.targets)] if shape.targets else observed[: shape.variates]
         known = torch.cat([on_device(dates), filled[shape.variates :]])
-
-        self.device = device
-        self.ticks = torch.from_numpy(ticks).to(device)
-        self._shape = shape
-        self._past = windows(filled[: shape.variates], shape.seq_len)
-        self._truth = windows(truth, shape.pred_len)
-        self._known = windows(known, shape.seq_len + shape.pred_len)
-
-    def scoring_size(self, batch_size: int) -> int:
-        """Windows per scored batch. Without gradients, four batches take less memory than one."""
-        most = _SCORED_ON_CPU if self.device.type == "cpu" else _SCORED_ELSEWHERE
-        values = self._shape.variates * (self._shape.seq_len + self._shape.pred_len)
-        return max(1, min(4 * batch_size, most // values))
+        self._views = _Views(
+            windows(filled[: shape.variates], shape.seq_len),
+            windows(truth, shape.pred_len),
+            windows(known, shape.seq_len + shape.pred_len),
+            torch.from_numpy(self.ticks).to(device),
+        )
+        return self._views
 
     def gather(self, origins: Tensor) -> tuple[Batch, Tensor]:
-        """The inputs, and the truth [B, T, targets] with NaN where it is missing."""
-        seq_len, features = self._shape.seq_len, len(self._shape.calendar)
+        """The inputs, and the truth [B, T, targets] with NaN where it is missing.
+
+        They lie on the device of `origins`, which are the rows of each window's first target.
+        """
+        views = self._on(origins.device)
+        seq_len, features = self.shape.seq_len, len(self.shape.calendar)
         starts = origins - seq_len
-        known = self._known.index_select(0, starts).mT
+        known = views.known.index_select(0, starts).mT
         batch = Batch(
-            past=self._past.index_select(0, starts).mT,
+            past=views.past.index_select(0, starts).mT,
             past_calendar=known[:, :seq_len, :features],
             future_calendar=known[:, seq_len:, :features],
             covariates=known[..., features:],
             position=origins,
-            tick=self.ticks.index_select(0, origins),
+            tick=views.ticks.index_select(0, origins),
         )
-        return batch, self._truth.index_select(0, origins).mT
+        return batch, views.truth.index_select(0, origins).mT
 
 
 class WindowLoader:
@@ -98,23 +115,24 @@ class WindowLoader:
         store: WindowStore,
         order: Callable[[], NDArray[np.int64]],
         batch_size: int,
-        rank: int,
-        ranks: int,
+        device: torch.device,
+        rank: int = 0,
+        ranks: int = 1,
         variates: Callable[[int], NDArray[np.int64]] | None = None,
     ) -> None:
         """`variates` picks, for a number of batches, the variates that each of them keeps."""
         self._variates = variates
         self._part = slice(rank, None, ranks)
-        self._store = store
+        self._store, self._device = store, device
         self._order = order
         self._batch_size = batch_size
-        self._length = -(-len(order()) // batch_size)
+        self._length = math.ceil(len(order()) / batch_size)
 
     def __len__(self) -> int:
         return self._length
 
     def __iter__(self) -> Iterator[tuple[Batch, Tensor]]:
-        origins = torch.from_numpy(self._order()).to(self._store.device)
+        origins = torch.from_numpy(self._order()).to(self._device)
         kept = self._variates and torch.from_numpy(self._variates(len(self))).to(origins.device)
         for index, part in enumerate(origins.split(self._batch_size)):
             batch, truth = self._store.gather(part[self._part])
@@ -122,3 +140,25 @@ class WindowLoader:
                 past, truth = (x.mT.index_select(1, kept[index]).mT for x in (batch.past, truth))
                 batch = batch._replace(past=past)
             yield batch, truth
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Some of a store's windows, such as those of one split."""
+
+    store: WindowStore
+    origins: NDArray[np.int64]
+    """Each window's first target row."""
+    batch_size: int
+    """That of training."""
+
+    def __len__(self) -> int:
+        return len(self.origins)
+
+    def batches(self, device: torch.device = CPU, rank: int = 0, ranks: int = 1) -> WindowLoader:
+        """In order, for scoring. Without gradients, four batches take less memory than one."""
+        most = _SCORED_ON_CPU if device.type == "cpu" else _SCORED_ELSEWHERE
+        shape = self.store.shape
+        values = shape.variates * (shape.seq_len + shape.pred_len)
+        size = max(1, min(4 * (self.batch_size // ranks), most // values)) * ranks
+        return WindowLoader(self.store, lambda: self.origins, size, device, rank, ranks)

@@ -1,4 +1,4 @@
-"""Tell what comes next."""
+"""Load a trained run and forecast."""
 
 import warnings
 from dataclasses import replace
@@ -15,13 +15,9 @@ from varicast.data.windows import WindowStore
 from varicast.errors import UserError
 from varicast.files import file_checksum
 from varicast.inference.checkpoint import Checkpoint, tail_of
-from varicast.inference.intervals import spread
-from varicast.inference.model import predict
 from varicast.io import tables
 from varicast.io.panel import Panel
 from varicast.io.steps import Step
-from varicast.models.base import as_model
-from varicast.runs.folder import RunFolder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,19 +33,18 @@ class Forecast(NamedTuple):
     values: NDArray[np.float64]
     """[T, targets], in original units."""
     level: float | None
-    radius: NDArray[np.float64] | None
+    bounds: tuple[NDArray[np.float64], ...]
+    """The lower and the upper one, if there is a level."""
     notes: list[str]
 
     def frame(self) -> pd.DataFrame:
         steps = len(self.values)
         name, labels = row_labels(self.window, self.first_row)
         names, values = self.targets, self.values
-        if self.radius is not None:
+        if self.bounds:
             ends = ("", f"_lo{self.level:g}", f"_hi{self.level:g}")
             names = [target + end for target in names for end in ends]
-            values = np.stack([values, values - self.radius, values + self.radius], -1).reshape(
-                steps, -1
-            )
+            values = np.stack([values, *self.bounds], -1).reshape(steps, -1)
         frame = pd.DataFrame(values, columns=names)
         frame.insert(0, name, labels[-steps:], allow_duplicates=True)
         return frame
@@ -57,7 +52,7 @@ class Forecast(NamedTuple):
     def figure(self) -> "Figure":
         from varicast.inference.plot import forecast_figure  # matplotlib is slow to import
 
-        band = None if self.radius is None else (f"{self.level:g}% interval", self.radius)
+        band = (f"{self.level:g}% interval", self.bounds) if self.bounds else None
         return forecast_figure(
             "Forecast", self.window, self.first_row, self.targets, self.values, band
         )
@@ -74,7 +69,7 @@ def row_labels(series: Panel, first_row: int = 0) -> tuple[str, pd.Index]:
 
 
 def _in_zone_of(trained: Panel, series: Panel) -> Panel:
-    """The model has learned the hours of one wall clock."""
+    """Convert timestamps to the training data's time zone."""
     if not (
         isinstance(trained.times, pd.DatetimeIndex) and isinstance(series.times, pd.DatetimeIndex)
     ) or not (trained.times.tz and series.times.tz):
@@ -89,7 +84,7 @@ def _in_zone_of(trained: Panel, series: Panel) -> Panel:
 
 
 def _file_has_changed(stored: Checkpoint) -> bool:
-    dataset = stored.settings.dataset
+    dataset = stored.dataset
     try:
         return (
             dataset.source == "table" and file_checksum(Path(dataset.path)) != stored.data_checksum
@@ -102,15 +97,14 @@ class Forecaster:
     """A trained model with its scaler, column names and step. It runs on the CPU."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        if not as_model(checkpoint.model).forecasts():
-            raise UserError(f"model={checkpoint.settings.choices.model} does not forecast.")
+        if not checkpoint.predictor.hooks.forecasts():
+            raise UserError(f"model={checkpoint.name} does not forecast.")
         self.checkpoint = checkpoint
 
     @classmethod
     def load(cls, run: str | PathLike[str]) -> Self:
         """`run` is a run's folder, or its `best.ckpt` from anywhere."""
-        path = Path(run).expanduser()
-        return cls(Checkpoint.load(RunFolder(path).checkpoint if path.is_dir() else path))
+        return cls(Checkpoint.load(run))
 
     def predict(
         self, data: Data | None = None, *, level: float | None = None, **options: Any
@@ -137,7 +131,7 @@ class Forecaster:
         self, data: Data | None = None, *, level: float | None = None, **options: Any
     ) -> Forecast:
         stored, shape = self.checkpoint, self.checkpoint.shape
-        radius = None if level is None else stored.intervals.radius(level)
+        predictor = stored.predictor
         if data is None and _file_has_changed(stored):
             warnings.warn(
                 "The data file has changed since training. This continues it as it was then; "
@@ -155,18 +149,15 @@ class Forecaster:
             names = ", ".join(np.array(window.columns)[stale])
             warnings.warn(f"No recent value, so an older one stands in: {names}.", stacklevel=3)
         first_row = start + (stored.tail_start if data is None else 0)
-        store = WindowStore(window, stored.scaler, shape, torch.device("cpu"), first_row)
+        store = WindowStore(window, predictor.scaler, shape, first_row)
         batch, _ = store.gather(torch.tensor([shape.seq_len]))
         batch = batch._replace(position=batch.position + first_row)
 
-        scaler = stored.scaler.select(shape.scored)
-        values = scaler.undo(predict(stored.model, shape, batch, stored.settings.seed)[0].numpy())
-        widths = (
-            None
-            if radius is None
-            else (radius * spread(batch, shape)[0]).numpy() * scaler.deviation
-        )
-        return Forecast(window, first_row, stored.targets, values, level, widths, notes)
+        prediction = predictor(batch)
+        interval = () if level is None else predictor.interval(batch, prediction, level)
+        scaler = predictor.scaler.select(shape.scored)
+        values, *bounds = (scaler.undo(x[0].numpy()) for x in (prediction.point, *interval))
+        return Forecast(window, first_row, stored.targets, values, level, tuple(bounds), notes)
 
     def _window(self, series: Panel, start: int) -> Panel:
         shape = self.checkpoint.shape

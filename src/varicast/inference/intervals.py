@@ -1,19 +1,21 @@
-"""Prediction intervals for any model, from its errors on the validation split.
+"""Conformal prediction intervals for any model, from its errors on the validation split.
 
-An error is measured in units of its window's recent spread, so that intervals widen and narrow
-with the series. Each step and target has its own quantiles of those ratios.
+An error is measured in units of its window's spread, so that intervals widen and narrow with the
+series. The quantiles of those ratios, by step and target, give the intervals of new windows.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from statistics import NormalDist
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from varicast.batch import Batch, DataShape, pick
+from varicast.batch import Prediction
+from varicast.data.windows import Windows
 from varicast.errors import UserError
 
 LEVELS = (0, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98, 99)
@@ -22,19 +24,72 @@ LEVELS = (0, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98, 99)
 _MOST_WINDOWS, _FEWEST_WINDOWS, _MOST_VALUES = 1000, 100, 10_000_000
 # Keeps a flat look-back from promising a flat future; in deviations of the training rows.
 _FLOOR = 0.1
+# The least distance between two of a model's quantiles, which may cross; likewise.
+_LEAST_GAP = 0.01
+
+Knots = Sequence[Tensor | float]
 
 
-def calibration_origins(origins: NDArray[np.int64], shape: DataShape) -> NDArray[np.int64]:
+def calibration_windows(windows: Windows) -> Windows:
     """A fixed sample of the windows. An even stride could fall in step with the season."""
+    shape = windows.store.shape
     room = _MOST_VALUES // (shape.pred_len * len(shape.scored))
-    count = min(len(origins), max(_FEWEST_WINDOWS, min(_MOST_WINDOWS, room)))
-    return np.sort(np.random.default_rng(0).choice(origins, count, replace=False))
+    count = min(len(windows), max(_FEWEST_WINDOWS, min(_MOST_WINDOWS, room)))
+    chosen = np.random.default_rng(0).choice(windows.origins, count, replace=False)
+    return replace(windows, origins=np.sort(chosen))
 
 
-def spread(batch: Batch, shape: DataShape) -> Tensor:
-    """[B, 1, targets]."""
-    past = pick(batch.past, shape.targets).mT
-    return (past - past.mean(-1, keepdim=True)).abs_().mean(-1)[:, None] + _FLOOR
+def _piecewise(x: Tensor, xs: Knots, ys: Knots) -> Tensor:
+    """The line through (0, 0) and the rising knots (xs, ys), continued past the last of them."""
+    y = x / xs[0] * ys[0]
+    for i in range(1, len(xs)):
+        slope = (ys[i] - ys[i - 1]) / (xs[i] - xs[i - 1])
+        y = torch.where(x > xs[i - 1], ys[i - 1] + (x - xs[i - 1]) * slope, y)
+    return y
+
+
+class Spread(NamedTuple):
+    """The unit of a batch's errors. Each side has distances from the forecast, and their ratios.
+
+    A model's quantiles count as the normal scores of their levels. Without any, the look-back's
+    mean absolute deviation counts as 1.
+    """
+
+    below: tuple[Knots, Knots]
+    above: tuple[Knots, Knots]
+
+    @classmethod
+    def of(cls, past: Tensor, prediction: Prediction, levels: Sequence[float]) -> Self:
+        """`past` is the look-back of the targets, and `levels` are those of the quantiles."""
+        series = past.mT
+        recent = (series - series.mean(-1, keepdim=True)).abs_().mean(-1)[:, None] + _FLOOR
+        plain = ([recent], [1.0])
+        if (quantiles := prediction.quantiles) is None:
+            return cls(plain, plain)
+
+        def side(sign: int) -> tuple[Knots, Knots]:
+            scores = sorted((sign * NormalDist().inv_cdf(q), i) for i, q in enumerate(levels))
+            distances, ratios = [torch.zeros_like(recent)], []
+            for score, index in scores:
+                if score > 0:
+                    distance = sign * (quantiles[index] - prediction.point)
+                    distances.append(distance.maximum(distances[-1] + _LEAST_GAP))
+                    ratios.append(score)
+            return (distances[1:], ratios) if ratios else plain
+
+        return cls(side(-1), side(1))
+
+    def ratios(self, error: Tensor) -> Tensor:
+        """The size of truth - forecast [B, T, targets], in spreads."""
+        above = _piecewise(error.abs(), *self.above)
+        if self.below is self.above:
+            return above
+        return torch.where(error < 0, _piecewise(-error, *self.below), above)
+
+    def widths(self, ratio: Tensor) -> tuple[Tensor, Tensor]:
+        """How far `ratio` spreads reach below the forecast, and above it."""
+        below, above = (_piecewise(ratio, ratios, distances) for distances, ratios in self)
+        return below, above
 
 
 def _quantiles(ratios: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -53,15 +108,20 @@ class Intervals:
     windows: int
 
     @classmethod
-    def fit(cls, ratios: Iterable[Tensor], windows: int) -> Self:
-        """From batches [B, T, targets] of |error| / spread, with NaN where the truth is missing."""
+    def fit(cls, ratios: Iterable[Tensor], windows: int, *, pooled: bool = False) -> Self:
+        """From batches [B, T, targets] of errors in spreads, with NaN for a missing truth.
+
+        If `pooled`, all steps of a target share their quantiles.
+        """
         done = 0
         for batch in ratios:
             if not done:
                 held = np.empty((windows, batch.shape[2], batch.shape[1]), np.float32)
             held[done : done + len(batch)] = batch.mT.cpu().numpy()
             done += len(batch)
-        quantiles = np.stack([_quantiles(target) for target in held.transpose(1, 2, 0)], 1)
+        steps = held.shape[2]
+        groups = (x.reshape(1, -1) if pooled else x for x in held.transpose(1, 2, 0))
+        quantiles = np.stack([_quantiles(x) for x in groups], 1).repeat(steps if pooled else 1, 0)
         # A step or target without any known error takes the widest of the others.
         widest = np.fmax.reduce(quantiles, axis=(0, 1))
         quantiles = np.where(np.isnan(quantiles), widest, quantiles)
@@ -69,7 +129,7 @@ class Intervals:
         return cls(torch.from_numpy(quantiles).permute(2, 0, 1).contiguous(), windows)
 
     def radius(self, level: float) -> Tensor:
-        """Half the interval that should hold `level` percent of the values: [T, targets]."""
+        """The error in spreads that `level` percent of the values stay within: [T, targets]."""
         if not 1 <= level <= LEVELS[-1]:
             raise UserError(
                 f"The level is a percentage from 1 to {LEVELS[-1]}, such as 80, not {level:g}."

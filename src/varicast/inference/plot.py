@@ -4,10 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+import torch
 from matplotlib import dates
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from varicast.data.windows import Windows
+from varicast.inference.predictor import Predictor
 from varicast.io.panel import Panel
 
 _PANELS = 4
@@ -20,11 +23,11 @@ def forecast_figure(
     first_row: int,
     targets: Sequence[str],
     forecast: NDArray[np.float64],
-    band: tuple[str, NDArray[np.float64]] | None = None,
+    band: tuple[str, Sequence[NDArray[np.float64]]] | None = None,
 ) -> Figure:
     """Draw up to four evenly spaced targets, in original units.
 
-    `window` holds the look-back and the horizon; `forecast` and the band's radius are [T, targets].
+    `window` holds the look-back and the horizon; `forecast` and the band's bounds are [T, targets].
     """
     seq_len = len(window) - len(forecast)
     x = (
@@ -45,11 +48,11 @@ def forecast_figure(
         axes.plot(x, truth, color="0.25", linewidth=1, label="truth")
         axes.plot(x[seq_len:], guess, color=_ORANGE, marker=marker, label="forecast")
         if band is not None:
-            name, radius = band[0], band[1][:, target]
+            name, (low, high) = band
             axes.fill_between(
                 x[seq_len:],
-                guess - radius,
-                guess + radius,
+                low[:, target],
+                high[:, target],
                 color=_ORANGE,
                 alpha=0.2,
                 lw=0,
@@ -69,3 +72,15 @@ def forecast_figure(
     panels[0].legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=3, frameon=False)
     figure.suptitle(title, x=0.12, y=1 - 0.1 / height, ha="left", parse_math=False)
     return figure
+
+
+def example_figure(title: str, predictor: Predictor, windows: Windows) -> Figure:
+    """The forecast of the middle window, against the truth."""
+    store, shape = windows.store, predictor.shape
+    origin = int(windows.origins[len(windows) // 2])
+    batch, _ = store.gather(torch.tensor([origin], device=predictor.device))
+    forecast = store.scaler.select(shape.scored).undo(predictor(batch).point[0].cpu().numpy())
+    start = origin - shape.seq_len
+    window = store.series.rows(start, origin + shape.pred_len)
+    targets = [window.columns[index] for index in shape.scored]
+    return forecast_figure(title, window, start, targets, forecast)

@@ -6,11 +6,12 @@ import sys
 import uuid
 from collections.abc import Iterator
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import version as _version
 from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any
 
+version = cache(_version)
 _LIBRARIES = ("torch", "pytorch_lightning", "torchmetrics", "numpy", "pandas")
 
 
@@ -21,7 +22,8 @@ def code_checksum(parts: tuple[Any, ...]) -> str:
     The main libraries count by their versions.
     """
     if all(getattr(sys.modules[part.__module__], "__file__", None) for part in parts):
-        return _checksum(parts)
+        versions = [version(library).partition("+")[0] for library in _LIBRARIES]
+        return hashlib.sha256(repr((source_checksum(parts), versions)).encode()).hexdigest()
     return uuid.uuid4().hex  # typed into a notebook: there is no telling whether it has changed
 
 
@@ -41,7 +43,8 @@ def _part_checksum(part: Any) -> str:
 
 # Cached, because a process runs the code that it imported, until a reload makes new classes.
 @cache
-def _checksum(parts: tuple[Any, ...]) -> str:
+def source_checksum(parts: tuple[Any, ...]) -> str:
+    """The same without the libraries' versions, of parts that have a source file."""
     trees: dict[str, str] = {}
     for part in parts:
         path = Path(str(sys.modules[part.__module__].__file__)).absolute()
@@ -51,8 +54,7 @@ def _checksum(parts: tuple[Any, ...]) -> str:
         package = module.partition(".")[0] if root.name.endswith("-packages") else None
         if package not in _LIBRARIES:
             _collect(module, root, package, trees)
-    versions = [version(library).partition("+")[0] for library in _LIBRARIES]
-    return hashlib.sha256(repr((sorted(trees.items()), versions)).encode()).hexdigest()
+    return hashlib.sha256(repr(sorted(trees.items())).encode()).hexdigest()
 
 
 def _collect(module: str, root: Path, package: str | None, trees: dict[str, str]) -> None:

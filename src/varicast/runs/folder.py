@@ -2,7 +2,6 @@
 
 import json
 import logging
-import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,7 +13,7 @@ from filelock import BaseFileLock, FileLock
 from varicast.config.options import ROOT_OPTIONS
 from varicast.config.schema import Settings, TableConfig
 from varicast.errors import UserError
-from varicast.files import write_text
+from varicast.files import is_intact_archive, write_text
 from varicast.runs.identity import Identity, deciding_config
 from varicast.runs.record import defect
 
@@ -95,7 +94,7 @@ class RunFolder:
         if record is None or record.get("status") != "ok" or defect(record):
             return None
         deleted = not need_weights and not self.checkpoint.exists()
-        return record if deleted or zipfile.is_zipfile(self.checkpoint) else None
+        return record if deleted or is_intact_archive(self.checkpoint) else None
 
     def clear_progress(self) -> None:
         with suppress(OSError):  # Windows refuses while a sweep reads it

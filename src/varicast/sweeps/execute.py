@@ -7,17 +7,17 @@ from multiprocessing.connection import wait
 import torch
 
 from varicast.config.composer import Job
+from varicast.data.sources import load
 from varicast.errors import UserError
 from varicast.evaluation.backtest import backtest
 from varicast.inference.checkpoint import Checkpoint
-from varicast.inference.forecaster import Forecaster
+from varicast.pipeline import run
 from varicast.runs.folder import Record
 from varicast.runs.ranks import is_leader, launched_rank
 from varicast.sweeps.plan import identify
 from varicast.sweeps.planned import Planned
 from varicast.sweeps.worker import Worker
 from varicast.training.build import build_trainer, quiet_frameworks
-from varicast.training.run import run
 
 
 @quiet_frameworks()
@@ -35,15 +35,20 @@ def execute(job: Job, bar: bool) -> Record | None:
                 record = _run_on_devices(planned, bar)
             if planned.finished() is None:
                 # With this job's settings: the data may have moved since the run was trained.
-                stored = replace(Checkpoint.load(folder.checkpoint), settings=job.settings)
-                backtest(Forecaster(stored), out=folder.path)
+                stored, settings = Checkpoint.load(folder.checkpoint), job.settings
+                stored = replace(stored, dataset=settings.dataset, data_dir=settings.data_dir)
+                backtest(stored, out=folder.path)
             return record
         except Exception as error:
             return planned.fail(error)
 
 
 def _run(planned: Planned, bar: bool) -> Record | None:
-    return run(planned.job.settings, planned.identity, planned.folder(), bar=bar)
+    settings = planned.job.settings
+    loaded = load(settings.dataset, settings.data_folder)
+    if loaded.checksum != planned.identity.data_checksum:
+        raise UserError("The data file changed as the run began. Run it again.")
+    return run(settings, loaded, planned.identity, planned.folder(), bar=bar)
 
 
 def _run_on_devices(planned: Planned, bar: bool) -> Record | None:

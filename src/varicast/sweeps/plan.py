@@ -10,16 +10,17 @@ from hydra.utils import get_object
 
 from varicast.config.composer import Job
 from varicast.config.schema import Settings
+from varicast.data.dataset import SplitDataset
 from varicast.data.lookback import DECIDING, choose_seq_len
-from varicast.data.module import ForecastData
 from varicast.data.sampling import NoSuchFold
 from varicast.data.sources import load
 from varicast.errors import UserError
-from varicast.inference.model import build_model, model_factory, require_any_variates, targets_in
+from varicast.inference.model import build_model, model_factory, require_any_variates
+from varicast.inference.targets import targets_in
+from varicast.pipeline import run
 from varicast.runs.code import code_checksum, part_checksums
 from varicast.runs.identity import Identity
 from varicast.sweeps.planned import Planned
-from varicast.training import run
 from varicast.training.build import build_trainer, quiet_frameworks, trainer_options
 
 
@@ -54,7 +55,9 @@ def _with_seq_len(job: Job, chosen: dict[str, int]) -> Job:
     if not job.chooses_seq_len:
         return job
     task = job.settings.model_dump_json(include=DECIDING)
-    chosen[task] = chosen.get(task) or choose_seq_len(job.settings)
+    chosen[task] = chosen.get(task) or choose_seq_len(
+        load(job.settings.dataset, job.settings.data_folder), job.settings
+    )
     settings = job.settings.model_copy(update={"seq_len": chosen[task]})
     return replace(job, settings=settings, chooses_seq_len=False)
 
@@ -64,7 +67,7 @@ def identify(job: Job) -> Planned:
     settings = job.settings
     model_factory(settings.model)
     loaded = load(settings.dataset, settings.data_folder)
-    parts = (run.run, *map(get_object, targets_in([settings.model, settings.trainer])))
+    parts = (run, *map(get_object, targets_in([settings.model, settings.trainer])))
     identity = Identity.of(settings, loaded.checksum, loaded.published, code_checksum(parts))
     identity = replace(identity, code_parts=part_checksums(parts))
     return Planned(job, identity, notes=loaded.notes)
@@ -74,7 +77,7 @@ def _examine(planned: Planned) -> Planned:
     settings = planned.job.settings
     weights = 0
     try:
-        data = ForecastData(settings)
+        data = SplitDataset(load(settings.dataset, settings.data_folder), settings)
         # Any other error, if it is not the `meta` device's doing, is the run's to report.
         with suppress(RuntimeError, TypeError, LookupError, AssertionError), torch.device("meta"):
             if settings.sampling.varies_variates:
@@ -91,7 +94,7 @@ def _examine(planned: Planned) -> Planned:
     )
 
 
-def _memory(settings: Settings, data: ForecastData, weights: int) -> int:
+def _memory(settings: Settings, data: SplitDataset, weights: int) -> int:
     """Libraries, the series' copies, the weights with Adam's state, and what a step keeps.
 
     That is put at 120 values per token and unit of width, plus full attention among variates.

@@ -57,10 +57,7 @@ class BestEpoch(Callback):
         module = cast(ForecastModule, pl_module)
         if self.scores is not None and self._config.restore_best:
             module.model.load_state_dict(self._weights)
-            module.scores["val"] = self.scores
             return
-        # The last weights count. They may be newer than the last validation.
-        module.scores.pop("val", None)
         self.epoch = None
         if self._config.restore_best and self._config.hold_off:
             self.notes.append(

@@ -53,10 +53,6 @@ class Progress(Callback):
         if trainer.current_epoch:
             log.info("resuming after epoch %d", trainer.current_epoch)
 
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        if not hasattr(self, "memory"):
-            self.memory = PeakMemory(trainer.strategy.root_device)
-
     def _start(self, trainer: Trainer, title: str, batches: float) -> None:
         self._bar.close()
         self._title, self._batches, self._done = title, batches, 0
@@ -136,12 +132,6 @@ class Progress(Callback):
         losses = ", ".join(f"{name} {value:.6f}" for name, value in self._latest.items())
         if trainer.state.fn == "fit":
             log.info("epoch %d: %s", trainer.current_epoch + 1, losses)
-
-    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._start(trainer, "test", trainer.num_test_batches[0])
-
-    def on_test_batch_end(self, *_: Any, **__: Any) -> None:
-        self._advance()
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._bar.close()

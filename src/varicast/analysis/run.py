@@ -1,23 +1,20 @@
 """A finished run, opened for analysis, and the form of what is found in it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 from tqdm import tqdm
 
 from varicast.batch import Batch
-from varicast.data.windows import WindowLoader, WindowStore
+from varicast.data.windows import CPU, WindowLoader
 from varicast.evaluation.backtest import own_test_split
 from varicast.inference.checkpoint import Checkpoint
-from varicast.inference.model import predict, truth_for
-from varicast.runs.folder import RunFolder
 
 
 class NotApplicable(Exception):
@@ -31,13 +28,17 @@ class Finding:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
 
-class Subject:
+class AnalysedRun:
+    """A run's predictor, with the windows of its test split."""
+
     def __init__(self, folder: Path) -> None:
-        self.stored = Checkpoint.load(RunFolder(folder).checkpoint)
-        self.model, self.shape = self.stored.model, self.stored.shape
-        self.series, self.origins, _ = own_test_split(self.stored)
-        self.store = WindowStore(self.series, self.stored.scaler, self.shape, torch.device("cpu"))
+        stored = Checkpoint.load(folder)
+        self.predictor, self.model, self.shape = stored.predictor, stored.model, stored.shape
+        self.windows = own_test_split(stored)
+        self.store, self.origins = self.windows.store, self.windows.origins
+        self.series = self.store.series
         self.variates = list(self.series.columns[: self.shape.variates])
+        self.targets = stored.targets
 
     def evenly(self, count: int) -> np.ndarray:
         """The origins of at most `count` evenly spaced test windows."""
@@ -47,15 +48,10 @@ class Subject:
     def batches(
         self, title: str, origins: np.ndarray, size: int | None = None
     ) -> Iterable[tuple[Batch, Tensor]]:
-        size = size or self.store.scoring_size(self.stored.settings.batch_size)
-        loader = WindowLoader(self.store, lambda: origins, size, 0, 1)
+        loader = replace(self.windows, origins=origins).batches()
+        if size:
+            loader = WindowLoader(self.store, lambda: origins, size, CPU)
         return tqdm(loader, title, unit="batch", leave=False, disable=None)
-
-    def predict(self, batch: Batch) -> Tensor:
-        return predict(self.model, self.shape, batch, self.stored.settings.seed)
-
-    def truth(self, batch: Batch, future: Tensor) -> Tensor:
-        return truth_for(self.model, self.shape, batch, future)
 
     def when(self, row: int) -> str:
         times = self.series.times

@@ -1,0 +1,98 @@
+"""A trained model with all that it needs to forecast. It is what is saved, scored and served."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+from torch import Tensor, nn
+
+from varicast.batch import Batch, DataShape, Prediction, pick
+from varicast.data.scaler import Scaler
+from varicast.data.windows import CPU, Windows
+from varicast.inference.intervals import Intervals, Spread, calibration_windows
+from varicast.inference.model import build_model, scored
+from varicast.layers.precision import in_fp32
+from varicast.models.base import Model, as_model
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Maps a `Batch` to a `Prediction` of the targets. Both are standardised by `scaler`."""
+
+    model: nn.Module
+    options: dict[str, Any]
+    """The config node that builds the model."""
+    shape: DataShape
+    scaler: Scaler
+    seed: int
+    intervals: Intervals | None = None
+    """None until it is calibrated."""
+    device: torch.device = CPU
+
+    @classmethod
+    def build(cls, options: dict[str, Any], shape: DataShape, scaler: Scaler, seed: int) -> Self:
+        """An untrained predictor. Its weights are drawn from torch's global generator."""
+        return cls(build_model(options, shape), options, shape, scaler, seed)
+
+    @cached_property
+    def hooks(self) -> Model:
+        return as_model(self.model)
+
+    def to(self, device: torch.device) -> Self:
+        """Move the model, in place, and put it in evaluation mode."""
+        self.model.to(device).eval()
+        return replace(self, device=device)
+
+    @torch.no_grad()
+    def __call__(self, batch: Batch) -> Prediction:
+        """Forecast so that a window's result depends on neither its batch nor earlier calls.
+
+        That takes fp32 throughout, and the same draws at every call for models that sample.
+        """
+        # Left alone, cuDNN rounds convolutions to TF32.
+        on_cuda = batch.past.is_cuda
+        exact = torch.backends.cudnn.flags(True, allow_tf32=False) if on_cuda else nullcontext()
+        with exact, in_fp32(batch.past.device), torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(self.seed)
+            return scored(self.model(batch), self.shape, batch)
+
+    def truth(self, batch: Batch, future: Tensor) -> Tensor:
+        """What the model is scored against: the future, unless it has a `truth` of its own."""
+        own = self.hooks.truth(batch)
+        return future if own is None else pick(own, self.shape.targets)
+
+    def spread(self, batch: Batch, prediction: Prediction) -> Spread:
+        past = pick(batch.past, self.shape.targets)
+        return Spread.of(past, prediction, self.hooks.quantile_levels)
+
+    def radius(self, level: float) -> Tensor:
+        """The calibrated size of the `level` percent interval, in spreads: [T, targets]."""
+        if self.intervals is None:
+            raise ValueError("The predictor is not calibrated.")
+        return self.intervals.radius(level).to(self.device)
+
+    def interval(self, batch: Batch, prediction: Prediction, level: float) -> tuple[Tensor, Tensor]:
+        """The bounds [B, T, targets] that should hold `level` percent of the values."""
+        below, above = self.spread(batch, prediction).widths(self.radius(level))
+        return prediction.point - below, prediction.point + above
+
+
+def calibrate(predictor: Predictor, validation: Windows) -> Predictor:
+    """Call the model's `calibrate` hook, then fit its intervals, on a sample of the windows."""
+    windows = calibration_windows(validation)
+    batches = windows.batches(predictor.device)
+    predictor.hooks.calibrate(
+        (batch, predictor(batch).point, predictor.truth(batch, future)) for batch, future in batches
+    )
+
+    def ratios(batch: Batch, future: Tensor) -> Tensor:
+        prediction = predictor(batch)
+        error = predictor.truth(batch, future) - prediction.point
+        return predictor.spread(batch, prediction).ratios(error)
+
+    # A model's own quantiles already tell the steps apart, so their errors can be pooled.
+    pooled = bool(predictor.hooks.quantile_levels)
+    intervals = Intervals.fit((ratios(*sample) for sample in batches), len(windows), pooled=pooled)
+    return replace(predictor, intervals=intervals)
