@@ -34,7 +34,6 @@ def edit(path, change):
 def test_forecasting_and_scoring_import_neither_lightning_nor_hydra(checkpoint):
     script = f"""
 import sys
-import warnings
 from varicast.cli import main
 run = {str(checkpoint)!r}
 assert main(["forecast", run, "--data", "data.csv"]) == main(["evaluate", run]) == 0

@@ -1,7 +1,7 @@
 """Results as the terminal shows them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import rich.table
 from rich import box
@@ -9,8 +9,10 @@ from rich.console import Console
 from rich.text import Text
 
 from varicast.reporting.results import Cell, Results, Table
-from varicast.reporting.studies import Study
 from varicast.runs.folder import Record
+
+if TYPE_CHECKING:  # studies bring Hydra, which forecasting does without
+    from varicast.reporting.studies import Study
 
 
 def console(*, quiet: bool = False) -> Console:
@@ -91,7 +93,7 @@ def print_summary(record: Record) -> None:
     say(f"Run folder: {record['folder']}")
 
 
-def print_studies(studies: Sequence[Study]) -> None:
+def print_studies(studies: "Sequence[Study]") -> None:
     for study in studies:
         say(f"\n{study.table.title}")
         console().print(_drawn(study.table))
