@@ -23,6 +23,7 @@ import varicast
 from benchmarks.plain import PlainLoop
 
 ON_GPU = torch.cuda.is_available()
+WARM_UP, TIMED = 10, 40
 GENERATED = ("dataset=synthetic", "dataset.calendar=null")
 
 
@@ -72,6 +73,24 @@ class StepClock(Callback):
         if ON_GPU:
             torch.cuda.synchronize()
         StepClock.starts.append(time.perf_counter())
+
+
+def gpu_time():
+    torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+class Span(Callback):
+    """Times the GPU steps after the warm-up as a whole, so that the host may run ahead as usual."""
+
+    def on_train_batch_start(self, trainer, *_):
+        if trainer.global_step == WARM_UP:
+            Span.started = gpu_time()
+
+    def on_train_batch_end(self, trainer, *_):
+        if trainer.global_step == WARM_UP + TIMED:
+            Span.milliseconds = 1e3 * (gpu_time() - Span.started) / TIMED
+            Span.peak = torch.cuda.max_memory_allocated()
 
 
 @contextlib.contextmanager

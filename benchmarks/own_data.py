@@ -21,8 +21,8 @@ from benchmarks.harness import (
     print_row,
     spread,
 )
+from varicast.devices.hardware import PeakMemory
 from varicast.io.tables import load
-from varicast.training.hardware import PeakMemory
 
 VARIATES = 21
 BYTES_PER_ROW = 184

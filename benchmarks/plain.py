@@ -24,6 +24,10 @@ from varicast.layers.kernels.exact import FullAttention
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
+def settings_of(overrides):
+    return Composer().jobs(overrides)[0].settings
+
+
 class StockAttention(nn.Module):
     def __init__(self, kernel):
         super().__init__()
@@ -63,7 +67,7 @@ class PlainLoop:
     def __init__(self, overrides, tests_every_epoch=False):
         """The papers' code `tests_every_epoch`, and one window at a time."""
         self.tests_every_epoch = tests_every_epoch
-        self.settings = settings = Composer().jobs(overrides)[0].settings
+        self.settings = settings = settings_of(overrides)
         series = load(settings.dataset, settings.data_folder).series
         series, end, shape, _ = assign_roles(series, settings)
         splits = make_splits(end, settings.dataset, shape.seq_len, shape.pred_len)
@@ -84,8 +88,8 @@ class PlainLoop:
 
     def loss(self, sample):
         past, *dates, truth = (part.float().to(DEVICE) for part in sample)
-        unused = past.new_zeros(len(past), 1, 0)
-        batch = Batch(past, *dates, *[unused] * (len(Batch._fields) - 3))
+        rows = past.new_zeros(len(past), dtype=torch.long)  # their values cost no time
+        batch = Batch(past, *dates, past.new_zeros(len(past), 1, 0), rows, rows)
         return nn.functional.mse_loss(self.model(batch), truth)
 
     def epoch(self):

@@ -28,8 +28,8 @@ from benchmarks.harness import (
     step_milliseconds,
     with_rows,
 )
+from varicast.devices.hardware import has_bf16
 from varicast.reporting.pictures import COLOURS, legend, panels, save_figure
-from varicast.training.hardware import has_bf16
 
 
 class Shape(NamedTuple):
@@ -81,7 +81,7 @@ def peer_step(steps, shape, precision):
 
 def matmul_rate():
     """The best of several large products, in FLOP per second, at the precision of training."""
-    device, size = ("cuda", 8192) if ON_GPU else ("cpu", 2048)
+    device, size = torch.device("cuda" if ON_GPU else "cpu"), 8192 if ON_GPU else 2048
     x = torch.randn(size, size, device=device, dtype=torch.bfloat16 if has_bf16(device) else None)
     seconds = []
     for _ in range(30):

@@ -1,15 +1,25 @@
 """What only a CUDA device can show. `python -m pytest -m gpu` runs these and their kin."""
 
+import gc
 import re
+import subprocess
+import sys
+from functools import partial
 
 import numpy as np
 import pytest
-from helpers import TINY
+import torch
+from helpers import TINY, make_model, random_batch, settings
 from test_every_model import MODELS
+from test_memory import train_two_steps
 from test_resume import RUN, interrupted
+from torch.testing import assert_close
 
 import varicast
+from varicast.batch import Batch, DataShape
+from varicast.devices.memory import memory_need
 from varicast.evaluation.backtest import backtest
+from varicast.inference.model import build_model
 
 pytestmark = pytest.mark.gpu
 CAPTURABLE = [name for name in MODELS if not re.search("naive|arima|timesnet", name)]
@@ -48,6 +58,64 @@ def test_an_interrupted_run_goes_on(graphs):
     whole = varicast.train([*overrides, "name=whole"])
     interrupted(overrides, epoch=2)
     assert varicast.train(overrides)["test"]["mse"] == pytest.approx(whole["test"]["mse"], rel=1e-3)
+
+
+def test_graphs_accumulate_gradients():
+    run = [*TINY, "model.dropout=0", "precision=32", "trainer.accumulate_grad_batches=3"]
+    eager, graphed = (varicast.train([*run, f"cuda_graphs={on}"]) for on in (False, True))
+    assert graphed["test"]["mse"] == pytest.approx(eager["test"]["mse"], rel=1e-4)
+
+
+@pytest.mark.parametrize("precision", ["bf16", 32])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "model=patchtst",
+        "model=jtft",
+        "model=crossformer",
+        "model=ci_transformer",
+        "model=ci_transformer attention=flash",
+    ],
+)
+def test_more_than_65535_sequences_in_a_batch(options, precision):
+    shape = DataShape(variates=1100, seq_len=24, pred_len=8)
+    sizes = ["model.d_model=16", "model.d_ff=16", "model.n_heads=2"]
+    model = make_model(shape, *options.split(), *sizes).cuda()
+    batch = random_batch(shape, windows=64, device="cuda")
+    with torch.no_grad():
+        last = model(Batch(*(field[-1:] for field in batch)))
+        assert_close(model(batch)[-1:], last, atol=1e-3, rtol=1e-3)
+    with torch.autocast("cuda", torch.bfloat16, enabled=precision == "bf16"):
+        loss = model.train()(batch).square().mean()
+    assert all(g.isfinite().all() for g in torch.autograd.grad(loss, list(model.parameters())))
+
+
+@pytest.mark.parametrize("precision", ["bf16", "32"])
+@pytest.mark.parametrize("options", MODELS)
+def test_the_memory_estimate_is_near_the_allocators_peak(options, precision):
+    config = settings(*options.split()).model
+    shape = DataShape(variates=40, seq_len=96, pred_len=48, calendar=("a", "b", "c", "d"), period=6)
+    build = partial(build_model, config)
+    for _ in range(2):  # the first time, cuBLAS takes its workspace
+        gc.collect()
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        train_two_steps(build(shape).cuda(), shape, 64, precision, "cuda")
+    measured = torch.cuda.max_memory_allocated() - before
+    estimate = memory_need(build, shape, 64, precision, device_type="cuda")
+    assert estimate == pytest.approx(measured, rel=0.25, abs=5e6)
+
+
+def test_planning_and_cpu_runs_create_no_context():
+    code = f"""
+import torch, varicast
+from varicast.devices.free import usable_cards
+varicast.train({[*TINY, "trainer.accelerator=cpu", "trainer.num_sanity_val_steps=1"]})
+assert not torch.cuda.is_initialized()
+assert 0 < usable_cards()[0].free_memory <= torch.cuda.get_device_properties(0).total_memory
+assert not torch._C._cuda_hasPrimaryContext(0)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_several_runs_share_a_card():

@@ -12,6 +12,9 @@ from torch.utils.tensorboard import SummaryWriter
 from varicast.config.schema import Settings
 from varicast.data.dataset import SplitDataset
 from varicast.data.sources import Loaded
+from varicast.devices.hardware import precision_on
+from varicast.devices.memory import scoring_batch_size
+from varicast.devices.probe import Placement
 from varicast.errors import UserError
 from varicast.evaluation.scoring import Evaluation, evaluate
 from varicast.files import write_text
@@ -24,6 +27,7 @@ from varicast.runs.identity import Identity
 from varicast.runs.log import logging_to
 from varicast.runs.ranks import is_leader
 from varicast.training.board import add_figure, add_summary, open_board
+from varicast.training.build import placement
 from varicast.training.fit import fit, seeded
 
 log = logging.getLogger(__name__)
@@ -35,8 +39,10 @@ def run(
     """Returns the record. Of several processes, the first scores alone and the rest return None."""
     started = time.perf_counter()
     dataset = SplitDataset(loaded, settings)
-    with seeded(settings.seed), _recording(settings, folder) as board:
+    placed = placement(settings)
+    with placed.in_use(), seeded(settings.seed), _recording(settings, folder) as board:
         predictor = initialise(settings, dataset)
+        dataset.most_scored = _most_scored(predictor, dataset, settings, placed)
         with fast_layers(predictor.model):
             fitted = fit(predictor, dataset, settings, folder, board, bar=bar)
             if board is None:
@@ -76,6 +82,20 @@ def initialise(settings: Settings, dataset: SplitDataset) -> Predictor:
     predictor.hooks.estimate(*dataset.training_rows())
     predictor.hooks.prepare(batch for batch, _ in dataset.train.batches())
     return predictor
+
+
+def _most_scored(
+    predictor: Predictor, dataset: SplitDataset, settings: Settings, placed: Placement
+) -> int:
+    return scoring_batch_size(
+        predictor.model,
+        dataset.shape,
+        max(1, dataset.train_batch_size // len(placed.devices)),
+        precision_on(placed.device, settings.precision),
+        device_type=placed.device.type,
+        most=dataset.calibration.scoring_size(placed.device),
+        training_shape=dataset.train_batch_shape,
+    )
 
 
 @contextmanager

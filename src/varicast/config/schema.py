@@ -174,7 +174,7 @@ class Settings(Section):
     batch_size: PositiveInt
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     precision: Literal["auto", "bf16", 32]
-    cuda_graphs: bool
+    cuda_graphs: bool | Literal["auto"]
     drop_last: bool
     max_batch_series: PositiveInt | None
     min_epoch_steps: PositiveInt

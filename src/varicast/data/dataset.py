@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from varicast.batch import DataShape
 from varicast.config.schema import Settings
 from varicast.data.roles import assign_roles
 from varicast.data.sampling import Sampling
@@ -24,7 +25,9 @@ class SplitDataset:
         self.checksum = loaded.checksum
         self.series, self.end, self.shape, notes = assign_roles(loaded.series, settings)
         self.notes = (*loaded.notes, *notes)
-        self._batch_size = settings.batch_size
+        self._batch_size, self._most_series = settings.batch_size, settings.max_batch_series
+        self.most_scored: int | None = None
+        """See `Windows`. It is set once the model is known."""
         lengths = (settings.seq_len, settings.pred_len)
         self.splits = make_splits(self.end, settings.dataset, *lengths, self.series.breaks)
         if settings.sampling.variates < 1 and "test" not in self.splits:
@@ -46,6 +49,18 @@ class SplitDataset:
     @property
     def rows(self) -> int:
         return self.end
+
+    @property
+    def train_batch_size(self) -> int:
+        size = min(self._batch_size, len(self.splits["train"].origins))
+        if self._most_series:
+            size = min(size, max(1, self._most_series // len(self.sampling.seen)))
+        return size
+
+    @property
+    def train_batch_shape(self) -> DataShape:
+        """`shape`, with only as many variates as a training batch holds."""
+        return replace(self.shape, variates=self.sampling.batch_variates(1, 0).shape[1])
 
     def describe(self) -> str:
         windows = " / ".join(f"{len(split.origins):,}" for split in self.splits.values())
@@ -74,7 +89,7 @@ class SplitDataset:
         return WindowStore(series, self.scaler.select(columns), shape)
 
     def _windows(self, name: str, store: WindowStore) -> Windows:
-        return Windows(store, self.splits[name].origins, self._batch_size)
+        return Windows(store, self.splits[name].origins, self._batch_size, self.most_scored)
 
     @property
     def train(self) -> Windows:

@@ -21,9 +21,7 @@ class ForecastData(LightningDataModule):
     def train_dataloader(self) -> WindowLoader:
         windows, sampling = self.dataset.train, self.dataset.sampling
         device, rank, ranks = self._place
-        size = min(self.settings.batch_size, len(windows))
-        if most := self.settings.max_batch_series:
-            size = min(size, max(ranks, most // len(sampling.seen)))
+        size = max(ranks, self.dataset.train_batch_size)
         # Every process must have a part of each batch, and an equal one.
         size -= size % ranks
         whole = size if self.settings.drop_last else ranks

@@ -151,14 +151,21 @@ class Windows:
     """Each window's first target row."""
     batch_size: int
     """That of training."""
+    most_scored: int | None = None
+    """The most windows that one device has the memory to score at once."""
 
     def __len__(self) -> int:
         return len(self.origins)
 
-    def batches(self, device: torch.device = CPU, rank: int = 0, ranks: int = 1) -> WindowLoader:
-        """In order, for scoring. Without gradients, four batches take less memory than one."""
+    def scoring_size(self, device: torch.device, ranks: int = 1) -> int:
+        """Windows per scored batch and device: up to four training batches."""
         most = _SCORED_ON_CPU if device.type == "cpu" else _SCORED_ELSEWHERE
         shape = self.store.shape
         values = shape.variates * (shape.seq_len + shape.pred_len)
-        size = max(1, min(4 * (self.batch_size // ranks), most // values)) * ranks
+        size = max(1, min(4 * (self.batch_size // ranks), most // values))
+        return min(size, self.most_scored or size)
+
+    def batches(self, device: torch.device = CPU, rank: int = 0, ranks: int = 1) -> WindowLoader:
+        """In order, for scoring."""
+        size = self.scoring_size(device, ranks) * ranks
         return WindowLoader(self.store, lambda: self.origins, size, device, rank, ranks)

@@ -1,6 +1,7 @@
 """Score a finished run again, or on other data."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,9 @@ from varicast.data.roles import filled_within_splits
 from varicast.data.sources import load
 from varicast.data.splits import make_splits, window_origins
 from varicast.data.windows import CPU, Windows, WindowStore
+from varicast.devices.hardware import precision_on
+from varicast.devices.memory import scoring_batch_size
+from varicast.devices.probe import place
 from varicast.errors import UserError
 from varicast.evaluation.scoring import Observer, evaluate
 from varicast.inference.checkpoint import Checkpoint, row_times
@@ -31,6 +35,7 @@ def backtest(
     *,
     all_windows: bool = False,
     bar: bool = False,
+    device: torch.device | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Score the run's own test split, or the windows of `data` that follow the fitted rows.
@@ -44,9 +49,21 @@ def backtest(
     else:
         series, notes = Forecaster(stored).read(data, **options)
         windows = _windows_of(stored, series, notes, all_windows=all_windows)
-    on_gpu = torch.cuda.is_available() and not stored.cpu_only
+    if device is None:
+        placed = place("cpu" if stored.cpu_only else "auto")
+        device = placed.device
+        notes += [placed.note] if placed.note else []
+    most = scoring_batch_size(
+        stored.model,
+        stored.shape,
+        stored.batch_size,
+        precision_on(device),
+        device_type=device.type,
+        most=windows.scoring_size(device),
+    )
+    windows = replace(windows, most_scored=most)
     with ExitStack() as stack:
-        predictor = stored.predictor.to(torch.device("cuda") if on_gpu else CPU)
+        predictor = stored.predictor.to(device)
         stack.callback(predictor.to, CPU)
         stack.enter_context(fast_layers(predictor.model))
         observer = _writer(stored, windows, out, stack) if out else None

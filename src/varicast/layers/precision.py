@@ -1,15 +1,15 @@
 """Steps that must not be rounded to bf16."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
 
 def in_fp32(device: torch.device) -> AbstractContextManager[Any]:
-    if not torch.amp.is_autocast_available(device.type):
-        return nullcontext()
-    return torch.autocast(device.type, enabled=False)
+    # The meta device has no autocast. Memory estimates imitate it while the CPU's is on.
+    kind = device.type if torch.amp.is_autocast_available(device.type) else "cpu"
+    return torch.autocast(kind, enabled=False)
 
 
 def onednn_has_bf16() -> bool:

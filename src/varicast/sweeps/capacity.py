@@ -1,13 +1,12 @@
 """How many jobs this machine takes at once, and what each of them gets."""
 
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import joblib
-import psutil
 import torch
 
+from varicast.devices.free import free_host_memory, usable_cards
 from varicast.sweeps.planned import Planned
 
 # Small models leave a GPU idle between launches, which other runs can fill.
@@ -21,14 +20,11 @@ class Machine(NamedTuple):
     """The memory of each, by its name in CUDA_VISIBLE_DEVICES."""
 
 
-def this_machine() -> Machine:
-    count = torch.cuda.device_count()
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    names = visible.split(",") if visible else map(str, range(count))
-    sizes = [torch.cuda.get_device_properties(index).total_memory for index in range(count)]
+def this_machine(*, gpus: bool) -> Machine:
+    cards = usable_cards() if gpus else []
     # torch counts physical cores and heeds OMP_NUM_THREADS; joblib heeds a container's quota.
     cores = min(torch.get_num_threads(), joblib.cpu_count())
-    return Machine(cores, psutil.virtual_memory().available, dict(zip(names, sizes, strict=False)))
+    return Machine(cores, free_host_memory(), {card.visible_as: card.free_memory for card in cards})
 
 
 def share_out(machine: Machine, plans: Sequence[Planned], jobs: int | None) -> list[dict[str, str]]:

@@ -25,16 +25,21 @@ def drive(
     with heavy_imports():
         from varicast.sweeps.launch import LOCAL_LAUNCHERS, Launch
         from varicast.sweeps.plan import plan
+        from varicast.training.build import placement
 
     show = show and is_leader()
     say = terminal.say if show else lambda line: None
-    plans = plan(jobs, here=composer.launcher(jobs[0])[0] in LOCAL_LAUNCHERS)
+    here = composer.launcher(jobs[0])[0] in LOCAL_LAUNCHERS
+    plans = plan(jobs, here=here)
     monitor = Monitor(plans, show=show and multirun)
     for planned in plans:
         monitor.report(planned, planned.finished(), announce=False)
     pending = [planned for planned in monitor.unreported() if not planned.problem]
     launch = Launch(composer, pending, sweep=len(plans) > 1) if pending else None
     _print_plan(plans, pending, say)
+    if pending and here:
+        for placed in dict.fromkeys(placement(planned.job.settings) for planned in pending):
+            say(placed.note or f"Training on {placed.name}.")
     if len(plans) > 1:
         say(f"{len(plans)} runs, {len(pending)} to train{f': {launch}' if launch else ''}.")
     if jobs[0].settings.dry_run:

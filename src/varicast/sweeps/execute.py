@@ -17,7 +17,7 @@ from varicast.runs.ranks import is_leader, launched_rank
 from varicast.sweeps.plan import identify
 from varicast.sweeps.planned import Planned
 from varicast.sweeps.worker import Worker
-from varicast.training.build import build_trainer, quiet_frameworks
+from varicast.training.build import build_trainer, placement, quiet_frameworks
 
 
 @quiet_frameworks()
@@ -37,7 +37,7 @@ def execute(job: Job, bar: bool) -> Record | None:
                 # With this job's settings: the data may have moved since the run was trained.
                 stored, settings = Checkpoint.load(folder.checkpoint), job.settings
                 stored = replace(stored, dataset=settings.dataset, data_dir=settings.data_dir)
-                backtest(stored, out=folder.path)
+                backtest(stored, out=folder.path, device=placement(settings).device)
             return record
         except Exception as error:
             return planned.fail(error)

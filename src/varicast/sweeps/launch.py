@@ -32,7 +32,8 @@ class Launch:
         self.in_process = self._local and (not sweep or jobs == 0 or launched_rank() is not None)
         self._seats: Sequence[Mapping[str, str]] = []
         if self._local and not self.in_process:
-            self._seats = share_out(this_machine(), plans, jobs)
+            gpus = any(p.job.settings.trainer.get("accelerator") != "cpu" for p in plans)
+            self._seats = share_out(this_machine(gpus=gpus), plans, jobs)
 
     def __str__(self) -> str:
         if not self._seats:

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import torch
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from pytorch_lightning import Callback, Trainer
@@ -17,13 +16,15 @@ from pytorch_lightning.plugins.environments import (
     SLURMEnvironment,
     TorchElasticEnvironment,
 )
+from pytorch_lightning.strategies import DDPStrategy
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from varicast.config.checks import check_arguments
 from varicast.config.schema import Settings
+from varicast.devices.hardware import precision_on
+from varicast.devices.probe import Placement, place
 from varicast.errors import UserError, describe
 from varicast.runs.ranks import launched_rank
-from varicast.training.hardware import has_bf16
 
 # Arguments of Trainer that varicast sets, or that would leave test windows unscored.
 _RESERVED = {
@@ -66,16 +67,20 @@ def trainer_options(settings: Settings) -> dict[str, Any]:
 def build_trainer(settings: Settings, callbacks: Sequence[Callback] = ()) -> Trainer:
     options = trainer_options(settings)
     own = options.pop("callbacks", None) or []
-    if options.get("accelerator", "auto") == "auto":  # Apple's GPUs only on request: untried
-        options["accelerator"] = "cuda" if torch.cuda.is_available() else "cpu"
+    placed = placement(settings)
+    if len(placed.devices) > 1 and options.get("strategy", "auto") in ("auto", "ddp"):
+        options["strategy"] = DDPStrategy(process_group_backend=placed.backend)
     options = {
         "plugins": [_cluster()],
         "enable_model_summary": False,
         **options,
+        **placed.trainer_options,
         "callbacks": [*callbacks, *(own if isinstance(own, list) else [own])],
         "enable_checkpointing": False,
         "enable_progress_bar": False,
-        "precision": "bf16-mixed" if _uses_bf16(settings, options["accelerator"]) else "32-true",
+        "precision": "bf16-mixed"
+        if precision_on(placed.device, settings.precision) == "bf16"
+        else "32-true",
     }
     if options.get("logger") in (None, True):
         options["logger"] = False  # or Lightning would make a second TensorBoard folder
@@ -100,10 +105,5 @@ def _cluster() -> ClusterEnvironment:
     return LightningEnvironment()
 
 
-def _uses_bf16(settings: Settings, accelerator: str) -> bool:
-    if settings.precision != "auto":
-        return settings.precision == "bf16"
-    if accelerator == "gpu":
-        found = torch.accelerator.current_accelerator(check_available=True)
-        accelerator = found.type if found else "cpu"
-    return has_bf16(accelerator) if accelerator != "cuda" or torch.cuda.is_available() else False
+def placement(settings: Settings) -> Placement:
+    return place(settings.trainer.get("accelerator", "auto"), settings.trainer.get("devices", 1))

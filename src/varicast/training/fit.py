@@ -15,6 +15,7 @@ from torch.utils.tensorboard import SummaryWriter
 from varicast.config.schema import Settings
 from varicast.data.dataset import SplitDataset
 from varicast.data.module import ForecastData
+from varicast.devices.hardware import PeakMemory, device_name, keep_freed_memory
 from varicast.evaluation.scoring import Loss
 from varicast.inference.predictor import Predictor
 from varicast.runs.folder import RunFolder
@@ -22,7 +23,6 @@ from varicast.training.averaging import Averaging
 from varicast.training.best_epoch import BestEpoch
 from varicast.training.build import build_trainer, quiet_frameworks
 from varicast.training.clock import StepClock
-from varicast.training.hardware import PeakMemory, device_name, keep_freed_memory
 from varicast.training.module import ForecastModule
 from varicast.training.progress import Progress
 from varicast.training.resume import LastEpoch

@@ -1,6 +1,5 @@
 """The one LightningModule."""
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -14,11 +13,9 @@ from varicast.batch import Batch, Prediction
 from varicast.config.schema import Settings
 from varicast.evaluation.metrics import summing_device, total
 from varicast.inference.predictor import Predictor
-from varicast.training.graphs import Graphed
+from varicast.training.graphs import with_graphs
 from varicast.training.losses import Objective
 from varicast.training.schedules import make_scheduler
-
-log = logging.getLogger(__name__)
 
 Sample = tuple[Batch, Tensor]
 
@@ -43,14 +40,8 @@ class ForecastModule(LightningModule):
         return self._objective[0].of(prediction.point, truth)[0]
 
     def on_fit_start(self) -> None:
-        if not (self.settings.cuda_graphs and self.device.type == "cuda"):
-            return
-        # A replay reuses its gradients' memory, and has the shapes that it was captured with.
-        alone = self.trainer.world_size == self.trainer.accumulate_grad_batches == 1
-        if alone and not self._predictor.hooks.shapes_follow_values:
-            self._step = Graphed(self._objective[0])
-        else:
-            log.warning("cuda_graphs is off for this run: its step cannot be captured.")
+        wanted = self.settings.cuda_graphs
+        self._step = with_graphs(self._objective[0], self.model, self.trainer, wanted)
 
     def training_step(self, sample: Sample) -> Tensor:
         return self._step(sample[0], self._predictor.truth(*sample))

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from varicast.training.hardware import PeakMemory
+from varicast.devices.hardware import PeakMemory
 from varicast.training.module import ForecastModule
 
 log = logging.getLogger(__name__)

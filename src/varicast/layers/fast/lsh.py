@@ -25,7 +25,7 @@ class _Spread(torch.autograd.Function):
 
 class FastLshAttention(LshAttention):
     def _argmax(self, values: Tensor) -> Tensor:
-        if values.is_cpu:  # NumPy's is vectorised, and torch's is not
+        if values.device.type == "cpu":  # NumPy's is vectorised, and torch's is not
             return torch.from_numpy(values.float().numpy().argmax(-1, keepdims=True))
         return super()._argmax(values)
 

@@ -13,7 +13,7 @@ _VECTOR = 16
 
 
 def _softmax(scores: Tensor) -> Tensor:
-    if not scores.is_cpu or scores.shape[-1] >= _VECTOR:
+    if scores.shape[-1] >= _VECTOR:
         return scores.softmax(-1)
     scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
     weights = (scores - scores.amax(-1, keepdim=True)).exp_()
@@ -47,4 +47,6 @@ def softmax_product(scores: Tensor, values: Tensor, mask: Tensor | None) -> Tens
 
 class FastSoftmaxProduct(SoftmaxProduct):
     def forward(self, scores: Tensor, values: Tensor) -> Tensor:
+        if not scores.is_cpu:
+            return super().forward(scores, values)
         return softmax_product(scores, values, None)

@@ -56,7 +56,7 @@ class SoftmaxProduct(nn.Module):
     """softmax(scores) @ values, for [G, M, S] and [G, S, d]."""
 
     def forward(self, scores: Tensor, values: Tensor) -> Tensor:
-        return scores.softmax(-1) @ values
+        return scores.softmax(-1, scores.dtype) @ values  # or CUDA's autocast would keep fp32 too
 
 
 class FullAttention(Kernel):

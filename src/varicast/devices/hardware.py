@@ -1,25 +1,33 @@
-"""What the machine offers: number formats and memory."""
+"""A device's name and number formats, and the memory that this process uses."""
 
 import ctypes
 import platform
 import sys
 from functools import cache
+from typing import Literal
 
 import psutil
 import torch
 
 from varicast.layers.precision import onednn_has_bf16
 
+Precision = Literal["bf16", "32"]
 
-def has_bf16(device_type: str) -> bool:
+
+def has_bf16(device: torch.device) -> bool:
     """Whether the device multiplies in bf16 natively. Emulated, it is slower than fp32."""
-    if device_type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    if device_type == "cpu":
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    if device.type == "cpu":
         found = torch.cpu.get_capabilities()
         native = found.get("avx512_bf16") or found.get("amx_bf16")
         return bool(native) and onednn_has_bf16()
     return False
+
+
+def precision_on(device: torch.device, wanted: str | int = "auto") -> Precision:
+    """What the key `precision` means for training on `device`."""
+    return "bf16" if wanted == "bf16" or (wanted == "auto" and has_bf16(device)) else "32"
 
 
 def device_name(device: torch.device) -> str:
