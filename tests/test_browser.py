@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from helpers import ODD_NAME, TINY, write_run
@@ -11,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import varicast
 from varicast.reporting.files import write_reports
+from varicast.runs.windows import WindowSample
 
 CHROMIUM = (
     shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -36,20 +38,47 @@ def page():
         browser.close()
 
 
-def test_the_report_is_self_contained(sweep, page, tmp_path):
+def test_the_report_can_be_explored_offline(sweep, page, tmp_path):
     folder, records = sweep
     shutil.copytree(folder, "out")
     write_run("model=naive", 0.4, name=ODD_NAME)
     alone = shutil.move(write_reports(tmp_path / "out")[0], tmp_path)
     shutil.rmtree("out")
-    requests = []
+    requests, errors = [], []
     page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("dialog", lambda dialog: errors.append(dialog.message))
+    page.set_viewport_size({"width": 1280, "height": 800})
     page.goto(f"file://{alone}")
-    page.screenshot(path="report.png", full_page=True)
-    text = page.inner_text("body")
+    expect(page.locator("h2").first).to_have_text("Leaderboard by MSE")
+    text = page.inner_text("#scores")
     assert all(f"{record['test']['mse']:.3f}" in text for record in records)
     assert ODD_NAME in text
-    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+    assert page.evaluate("document.documentElement.scrollWidth") <= 1280
+
+    page.select_option("#task", "demo")
+    page.select_option("#horizon", "16")
+    page.select_option("#variate", index=2)
+    page.fill("#window", "3")
+    page.screenshot(path="report.png", full_page=True)
+    lines = dict(page.evaluate("forecast.data.map(line => [line.name, line.y])"))
+    [run] = [r for r in records if (r["model"], r["pred_len"]) == ("jtft", 16)]
+    sample = WindowSample.read(Path(run["folder"]))
+    assert lines["JTFT"] == pytest.approx(sample.forecast[3, :, 2], abs=0.01)
+    assert lines["Truth"][-16:] == pytest.approx(sample.truth[3, :, 2], abs=0.01)
+
+    page.click("#models label:has-text('JTFT')")
+    assert "JTFT" not in page.inner_text("main")
+    rows = page.locator("#scores tbody tr:visible")
+    page.fill("#filter", "demo")
+    expect(rows).to_have_count(3)
+    column = page.locator("#scores th[data-group=Naive][data-title=MSE]")
+    place = column.evaluate("th => th.cellIndex") + 1
+    for descending in (False, True):
+        column.click()
+        found = list(map(float, rows.locator(f"td:nth-child({place})").all_inner_texts()))
+        assert found == sorted(found, reverse=descending)
+    assert errors == []
     assert len([url for url in requests if not url.startswith("data:")]) == 1
 
 

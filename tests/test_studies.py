@@ -1,3 +1,5 @@
+import base64
+import io
 import re
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from helpers import (
     use_model,
     write_run,
 )
+from matplotlib.figure import Figure
 from torch.testing import assert_close
 
 import varicast
@@ -22,7 +25,10 @@ from varicast.batch import DataShape
 from varicast.config.experiments import View
 from varicast.errors import UserError
 from varicast.inference.checkpoint import Checkpoint
+from varicast.reporting.files import write_reports
+from varicast.reporting.runs import Runs
 from varicast.reporting.studies import Study
+from varicast.reporting.study_figures import study_figure
 
 TOY = [
     *("dataset=demo", "dataset.rows=400", "seq_len=32", "pred_len=8", "jobs=0"),
@@ -32,7 +38,7 @@ SMALL = "model.d_model=8 model.d_ff=8"
 # How each study is narrowed, its number of runs, and the number of cells in its first table.
 NARROWED = {
     "benchmark": ("model=itransformer,dlinear,naive", 3, 3),
-    "promotion": (f"attention=full,flow {SMALL}", 4, 4),
+    "promotion": (f"attention=full,flow {SMALL}", 6, 4),
     "lookback": (f"seq_len=16,32 attention=lsh {SMALL}", 4, 4),
     "unseen_variates": (f"sampling.fold=0,4,9 {SMALL}", 6, 4),
     "sampled_variates": ("sampling.batch_variates=1,0.4", 2, 2),
@@ -142,7 +148,7 @@ def test_a_table_averages_horizons_chooses_on_validation_and_gives_the_gain():
         figure="bars",
         gain_over="false",
     )
-    [rows] = Study(Path(), view, records).table.sections
+    [rows] = Study(Path(), view, Runs(records)).table.sections
     assert [[cell.text for cell in row] for row in rows] == [
         ["demo", "flow", "", "incomplete", ""],
         ["demo", "full", "0.500", "0.200", "60.0%"],
@@ -233,13 +239,15 @@ def test_models_never_share_a_cell_and_a_mean_needs_every_fold():
     view = View(
         title="", rows="pred_len", columns="sampling.variates", values=["mse"], figure="bars"
     )
-    found = [[cell.text for cell in row] for [row] in Study(Path(), view, records).table.sections]
+    found = [
+        [cell.text for cell in row] for [row] in Study(Path(), view, Runs(records)).table.sections
+    ]
     assert found == [
         ["demo model=dlinear", "24", "0.100", ""],
         ["demo model=naive", "24", "1.500", "0.500"],
     ]
     by_model = view.model_copy(update={"rows": "variant"})
-    assert Study(Path(), by_model, records).table.sections[0][0][2].text == "incomplete"
+    assert Study(Path(), by_model, Runs(records)).table.sections[0][0][2].text == "incomplete"
 
 
 @pytest.mark.slow
@@ -258,3 +266,72 @@ def test_a_study_of_ones_own_as_the_docs_say(cli):
     file.write_text(yaml)
     assert cli(*command)[0] == 0
     assert len(pd.read_csv("multirun_outputs/mine/depth.csv")) == 6
+
+
+BY_MODEL = View(name="mine", title="Mine", rows="variant", values=["mse"], figure="bars")
+
+
+def texts(study):
+    return [[cell.text for cell in row] for rows in study.table.sections for row in rows]
+
+
+def test_promotion_also_compares_with_normalisation_on_both_sides():
+    found = jobs("experiment=promotion dataset=demo pred_len=24 attention=full")
+    forms = [(job.settings.model["inverted"], job.settings.model["use_norm"]) for job in found]
+    assert forms == [(False, False), (True, True), (False, True), (True, True)]
+    assert [job.view.name for job in found] == ["promotion"] * 2 + ["promotion_like_for_like"] * 2
+
+
+def test_look_backs_stand_apart_unless_the_label_shows_them():
+    runs = Runs([write_run("model=naive", 0.5), write_run("model=dlinear seq_len=336", 0.4)])
+    apart = Study(Path(), BY_MODEL, runs)
+    assert [row[0] for row in texts(apart)] == ["demo seq_len=96", "demo seq_len=336"]
+    assert not any(row[2].rank for [row] in apart.table.sections)
+    own = Study(Path(), BY_MODEL.model_copy(update={"own_lookback": True}), runs)
+    assert texts(own) == [["demo", "dlinear (L=336)", "0.400"], ["demo", "naive (L=96)", "0.500"]]
+    assert jobs("experiment=jtft_benchmark model=naive dataset=ili")[0].view.own_lookback
+
+
+def test_a_run_outside_the_study_shows_that_its_code_is_old():
+    member = write_run("model=dlinear", 0.1, code="old")
+    write_run("model=dlinear pred_len=48", 0.5, code="new")
+    [study] = write_reports(Path("out"), [(BY_MODEL, member["id"])])[1]
+    assert texts(study) == []
+    assert "code has changed" in Path("out/mine.md").read_text(encoding="utf-8")
+    write_reports(Path("out"))  # the empty table's files are still known as ours
+
+
+def test_bars_are_ranked():
+    scores = {"dlinear": 0.5, "naive": 0.9, "rlinear": 0.2}
+    runs = Runs([write_run(f"model={model}", mse) for model, mse in scores.items()])
+    [axes] = study_figure(Study(Path(), BY_MODEL, runs)).axes
+    assert [text.get_text() for text in axes.get_yticklabels()] == ["RLinear", "DLinear", "Naive"]
+    assert [bar.get_width() for bar in sorted(axes.patches, key=lambda bar: bar.get_y())] == [
+        0.2,
+        0.5,
+        0.9,
+    ]
+
+
+def test_a_users_files_of_a_studys_names_are_kept(cli):
+    members = [(BY_MODEL, write_run("model=naive", 0.5)["id"])]
+    Figure().savefig(picture := io.BytesIO(), format="png")
+    mine = {"csv": b"dataset,load\n1,2\n", "png": picture.getvalue(), "pdf": b"%PDF-1.4"}
+    for suffix, content in mine.items():
+        Path(f"out/mine.{suffix}").write_bytes(content)
+    with pytest.raises(UserError, match=r"mine\.png, .*mine\.pdf, .*mine\.csv"):
+        write_reports(Path("out"), members)
+    assert {suffix: Path(f"out/mine.{suffix}").read_bytes() for suffix in mine} == mine
+
+    # As version 0.1.0 left a folder: the figure is unsigned, and the report has a copy of it.
+    Path("out/mine.csv").write_bytes(b"dataset,variant,measure,mean,deviation\r\n")
+    Path("out/mine.pdf").unlink()
+    with Path("out/report.html").open("ab") as report:
+        report.write(base64.b64encode(mine["png"]))
+    assert cli("report", "out")[0] == cli("report", "out")[0] == 0
+    assert Path("out/mine.pdf").read_bytes().startswith(b"%PDF")
+    assert Path("out/mine.csv").read_bytes().endswith(b"demo,naive,mse,0.5,\r\n")
+
+    Path("out/studies.json").write_text('["mine"]')
+    code, _, error = cli("report", "out")
+    assert (code, "studies.json" in error) == (2, True)

@@ -1,4 +1,4 @@
-# The main table of Liu et al., ICLR 2024. results.tex has it by horizon, beside the paper's scores.
+# The main table of Liu et al., ICLR 2024. results.tex has it by horizon.
 benchmark:
   sweep: >-
     model=itransformer,rlinear,patchtst,crossformer,tide,timesnet,dlinear,scinet,fedformer,stationary,autoformer,tsmixer,film,deeptime,jtft,lstm,tcn,naive

@@ -8,4 +8,5 @@ jtft_benchmark:
     rows: variant
     values: [mse, mae]
     figure: bars
+    own_lookback: true
     labels: {variant: model}

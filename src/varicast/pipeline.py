@@ -16,6 +16,7 @@ from varicast.devices.hardware import precision_on
 from varicast.devices.memory import scoring_batch_size
 from varicast.devices.probe import Placement
 from varicast.errors import UserError
+from varicast.evaluation.recorder import WindowRecorder
 from varicast.evaluation.scoring import Evaluation, evaluate
 from varicast.files import write_text
 from varicast.inference.checkpoint import Checkpoint
@@ -50,7 +51,12 @@ def run(
             predictor = calibrate(fitted.predictor, dataset.calibration)
             val = evaluate(predictor, dataset.val, held_out=False, loss=fitted.loss, bar=bar)
             _require_finite(val, "validation")
-            test = evaluate(predictor, dataset.test, bar=bar) if dataset.test else None
+            recorder = WindowRecorder(dataset.test) if dataset.test else None
+            test = (
+                evaluate(predictor, dataset.test, observer=recorder, bar=bar)
+                if dataset.test
+                else None
+            )
             _require_finite(test, "test")
 
         Checkpoint.of(predictor, dataset, settings, folder).save(folder.checkpoint)
@@ -58,6 +64,8 @@ def run(
             title = f"{settings.choices.model} on {settings.choices.dataset}"
             figure = example_figure(title, predictor, dataset.test or dataset.calibration)
             add_figure(board, figure, folder.plot, fitted.facts["train_steps"])
+            if recorder:
+                recorder.save(folder.path)
         facts = fitted.facts | {
             "seconds": round(time.perf_counter() - started + fitted.earlier_seconds, 3),
             "step_ms": {"train": fitted.step_ms, "test": (test or val).step_ms},

@@ -38,7 +38,7 @@ def analyze(runs: Sequence[Path], out: Path | None, say: Callable[[str], None]) 
             out = out or Path(records[0]["folder"]).resolve().parent
             out.mkdir(parents=True, exist_ok=True)
             _write_table(pd.DataFrame(points), out / "cka.csv")
-            save_figure(cka_figure(pd.DataFrame(points)), out / "cka.png")
+            save_figure(cka_figure(pd.DataFrame(points)), out / "cka.png", out / "cka.pdf")
             say(f"CKA against MSE: {out / 'cka.png'}")
     except OSError as error:
         raise UserError(
@@ -94,7 +94,7 @@ def _write(name: str, finding: Finding, out: Path, board: SummaryWriter) -> None
     for title, table in finding.tables.items():
         _write_table(table, out / f"{title}.csv")
     if finding.figure is not None:
-        save_figure(finding.figure, path := out / f"{name}.png")
+        save_figure(finding.figure, path := out / f"{name}.png", out / f"{name}.pdf")
         board.add_image(f"analysis/{name}", imread(path)[..., :3], dataformats="HWC")
 
 

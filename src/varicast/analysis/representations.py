@@ -14,7 +14,6 @@ from torch import Tensor, nn
 from varicast.analysis.measures import cka
 from varicast.analysis.run import AnalysedRun, Finding, NotApplicable
 from varicast.layers.blocks import Block
-from varicast.reporting.grouping import grouped
 from varicast.reporting.pictures import legend, line_style, panels
 
 _MOST_WINDOWS, _FEWEST_WINDOWS, _MOST_VALUES = 1024, 32, 500_000_000
@@ -79,9 +78,8 @@ def cka_figure(runs: pd.DataFrame) -> Figure:
     datasets, variants = (sorted(set(runs[key])) for key in ("dataset", "variant"))
     figure, grid = panels(len(datasets), 1, (7.5, 4.2))
     for [axes], dataset in zip(grid, datasets, strict=True):
-        own = runs[runs["dataset"] == dataset].to_dict("records")
-        for variant, points in sorted(grouped(own, lambda run: run["variant"]).items()):
-            x, y = ([point[key] for point in points] for key in ("cka", "mse"))
+        for variant, points in runs[runs["dataset"] == dataset].groupby("variant"):
+            x, y = points["cka"], points["mse"]
             axes.plot(
                 x, y, ls="", markersize=9, label=variant, **line_style(variants.index(variant))
             )

@@ -27,6 +27,7 @@ class View(Section):
     labels: dict[str, str] = Field(default_factory=dict)
     gain_over: str | None = None
     increase_over: str | None = None
+    own_lookback: bool = False
 
     def check_axes(self, runs: Iterable[Settings]) -> None:
         known = {"variant", "model", *ROOT_OPTIONS}

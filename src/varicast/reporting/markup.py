@@ -1,27 +1,20 @@
-"""Tables as Markdown, LaTeX and HTML. Every name in them stays plain text."""
+"""Tables as Markdown and LaTeX. Every name in them stays plain text."""
 
-import html
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 
-from varicast.reporting.results import Cell, Table
-
-
-def _texts(row: Sequence[Cell], escape: Callable[[str], str], bold: str) -> list[str]:
-    return [bold % escape(cell.text) if cell.bold else escape(cell.text) for cell in row]
-
-
-def _groups(table: Table) -> list[tuple[str, int]]:
-    """The upper line of the header, as titles with their widths; empty if there is none."""
-    spans = [(group, len(list(columns))) for group, columns in groupby(g for g, _ in table.header)]
-    return spans if any(group for group, _ in spans) else []
+from varicast.reporting.table import Cell, Table
 
 
 def _markdown_text(text: str) -> str:
     # An underscore within a word is not emphasis.
     return re.sub(r"[\\`*\[\]<>|&$~]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))
+
+
+def _markdown_cell(cell: Cell) -> str:
+    text = _markdown_text(str(cell))
+    return f"**{text}**" if cell.rank == 1 else text
 
 
 def markdown(tables: Sequence[Table]) -> str:
@@ -30,11 +23,7 @@ def markdown(tables: Sequence[Table]) -> str:
         rows = [
             [_markdown_text(f"{group} {title}") for group, title in table.header],
             ["---" if index < table.labels else "--:" for index in range(len(table.header))],
-            *(
-                _texts(row, _markdown_text, "**%s**")
-                for section in table.sections
-                for row in section
-            ),
+            *(list(map(_markdown_cell, row)) for block in table.blocks for row in block),
         ]
         lines += [
             f"## {_markdown_text(table.title)}",
@@ -57,7 +46,10 @@ _LATEX = {
     "|": "$|$",
     '"': "''",
     "±": r"$\pm$",
+    "–": "--",
 }
+_ROOMY_COLUMNS = 8
+"""In a table with more, small print goes under its number."""
 # Accents and letters that pdfLaTeX has without further packages.
 _ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]|[ßæÆøØłŁ]")
 
@@ -70,48 +62,73 @@ def _latex_text(text: str) -> str:
             return character
         return _LATEX.get(character, f"(U+{ord(character):04X})")
 
-    return "".join(map(one, " ".join(text.split())))
+    escaped = "".join(map(one, " ".join(text.split())))
+    return re.sub(r"(?<![\w-])-(?=\d)", "$-$", escaped)  # a minus, not a hyphen
+
+
+def _latex_cell(cell: Cell, *, narrow: bool) -> str:
+    text = _latex_text(cell.text)
+    text = {1: rf"\textbf{{{text}}}", 2: rf"\underline{{{text}}}"}.get(cell.rank, text)
+    if not cell.suffix:
+        return text
+    suffix = _latex_text(cell.suffix)
+    return (
+        rf"\varicastover{{{text}}}{{{suffix}}}" if narrow else rf"{text}\,{{\scriptsize {suffix}}}"
+    )
 
 
 _LATEX_START = r"""% \input this file (it needs booktabs), or compile it on its own.
 \expandafter\ifx\csname @nodocument\endcsname\relax\def\varicastend{}\else
-\documentclass{article}\usepackage{booktabs}\usepackage[a3paper,landscape,margin=1cm]{geometry}
-\def\varicastend{\end{document}}\begin{document}\fi
+\documentclass{article}\usepackage{booktabs,graphicx}\usepackage[margin=0.75in]{geometry}
+\def\varicastend{\end{document}}\begin{document}\pagestyle{empty}\fi
+\begingroup
+\def\varicastover#1#2{\vtop{\baselineskip=6pt\lineskip=1pt
+  \ialign{\hfil##\hfil\cr#1\cr\tiny#2\strut\cr}}}
+\def\varicasttable{%
 """
+# \ifnum, unlike \ifdim, takes a box beyond TeX's largest length.
+_LATEX_FIT = r"""}
+% Use the largest type that fits the page. If none does, scale down (with graphicx).
+\edef\varicastheight{\the\dimexpr.9\textheight}
+\def\varicastset#1#2{\sbox0{#1\setlength\tabcolsep{#2}\varicasttable}}
+\def\varicastfit#1#2{\ifnum\wd0>\linewidth\varicastset{#1}{#2}%
+  \else\ifnum\ht0>\dimexpr\varicastheight\relax\varicastset{#1}{#2}\fi\fi}
+\varicastset\small{5pt}\varicastfit\footnotesize{3.5pt}\varicastfit\scriptsize{2.5pt}
+\ifdefined\resizebox\ifnum\wd0<\maxdimen\ifnum\ht0<\maxdimen
+  \ifdim\ht0>\varicastheight\sbox0{\resizebox{!}{\varicastheight}{\usebox0}}\fi
+  \ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi
+\fi\fi\else\varicastfit\tiny{1.5pt}\fi
+\edef\varicastwidth{\ifnum\wd0>\linewidth\the\linewidth\else\the\wd0 \fi}
+\centering\usebox0\par"""
+
+
+def _latex_header(table: Table) -> list[str]:
+    lines, groups, rules, start = [], [], [], 1
+    for name, width in table.groups:
+        groups.append(rf"\multicolumn{{{width}}}{{c}}{{{_latex_text(name)}}}")
+        if name:
+            rules.append(rf"\cmidrule(lr){{{start}-{start + width - 1}}}")
+        start += width
+    if groups:
+        lines += [" & ".join(groups) + r" \\", "".join(rules)]
+    return [*lines, " & ".join(_latex_text(title) for _, title in table.header) + r" \\"]
 
 
 def latex(table: Table) -> str:
-    def line(texts: Sequence[str]) -> str:
-        return " & ".join(texts) + r" \\"
-
-    lines = [rf"\begin{{tabular}}{{{'l' * table.labels:r<{len(table.header)}}}}", r"\toprule"]
-    if groups := _groups(table):
-        lines.append(
-            line([rf"\multicolumn{{{n}}}{{c}}{{{_latex_text(name)}}}" for name, n in groups])
-        )
-    lines.append(line([_latex_text(title) for _, title in table.header]))
-    for section in table.sections:
-        lines += [r"\midrule", *(line(_texts(row, _latex_text, r"\textbf{%s}")) for row in section)]
+    # Short numbers look best centred under a model's name.
+    align = "l" * table.labels + ("c" if table.groups else "r") * (len(table.header) - table.labels)
+    lines = [rf"\begin{{tabular}}[b]{{{align}}}", r"\toprule", *_latex_header(table)]
+    for block in table.blocks:
+        lines.append(r"\midrule")
+        for index, row in enumerate(block):
+            texts = [_latex_cell(cell, narrow=len(row) > _ROOMY_COLUMNS) for cell in row]
+            for label in range(table.labels - 1 if index else 0):  # a section's name stands once
+                texts[label] = texts[label] if row[label] != block[0][label] else ""
+            lines.append(" & ".join(texts) + r" \\")
     lines += [r"\bottomrule", r"\end{tabular}"]
-    lines += [rf"\par{{\footnotesize {_latex_text(note)}}}" for note in table.notes]
-    return _LATEX_START + "\n".join([*lines, r"\varicastend", ""])
-
-
-def html_table(table: Table) -> str:
-    def line(tag: str, texts: Sequence[str]) -> str:
-        kinds = [" class=text" * (index < table.labels) for index in range(len(texts))]
-        cells = (f"<{tag}{kind}>{text}</{tag}>" for kind, text in zip(kinds, texts, strict=True))
-        return f"<tr>{''.join(cells)}</tr>"
-
-    groups = "".join(
-        f"<th class=group colspan={n}>{html.escape(name)}</th>" for name, n in _groups(table)
+    notes = " ".join(map(_latex_text, table.notes))
+    below = rf"\smallskip\parbox{{\varicastwidth}}{{\raggedright\scriptsize {notes}}}\par"
+    end = [below] if notes else []
+    return "\n".join(
+        [_LATEX_START + "\n".join(lines) + _LATEX_FIT, *end, r"\endgroup", r"\varicastend", ""]
     )
-    titles = line("th", [html.escape(title) for _, title in table.header])
-    bodies = (
-        "<tbody>" + "\n".join(line("td", _texts(row, html.escape, "<b>%s</b>")) for row in section)
-        for section in table.sections
-    )
-    notes = "".join(f"<p>{html.escape(note)}</p>" for note in table.notes)
-    head = f"<thead><tr>{groups}</tr>{titles}</thead>"
-    grid = f"<table>{head}{''.join(bodies)}</table>"
-    return f"<h2>{html.escape(table.title)}</h2><div class=scroll>{grid}</div>{notes}"

@@ -1,79 +1,99 @@
-"""`report.html`: the tables and their plots in one file."""
+"""`report.html`: the tables and charts in one file that needs no network."""
 
 import base64
-import html
+import gzip
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from varicast.reporting.markup import html_table
-from varicast.reporting.pictures import legend, line_style, panels, png
-from varicast.reporting.results import Results, Score, Table, Task
-from varicast.reporting.studies import Study
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from varicast.reporting.charts import error_curves, forecast_samples
+from varicast.reporting.comparison import Comparison
+from varicast.reporting.names import in_print, metric_name, proper_name
+from varicast.reporting.pictures import COLOURS
+from varicast.reporting.results import Results
+from varicast.reporting.table import Table
 from varicast.runs.folder import RunFolder
 
-# More would slow every sweep's end and bury the tables.
-_MOST_PICTURES = 12
-_STYLE = """
-body { font: 15px system-ui, sans-serif; margin: 2em auto; max-width: 82em; padding: 0 1em }
-h2 { font-size: 1.15em; margin-top: 2em } p, figcaption { color: #555; margin: .4em 0 }
-.scroll { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-td, th { padding: .25em .7em; text-align: right; white-space: nowrap }
-.text { text-align: left; white-space: normal } .group { text-align: center }
-.group:not(:empty) { border-bottom: 1px solid #999; border-left: .7em solid #fff }
-tbody { border-top: 1px solid #999 } tbody tr:hover { background: #f2f2f2 }
-figure { display: inline-block; margin: 0 1em 1em 0; vertical-align: top }
-figure { width: 39em; max-width: 100% } img { width: 100% } figcaption { overflow-wrap: anywhere }
-"""
+# Black is the truth's. After Okabe and Ito's colours come some of Paul Tol's.
+_COLOURS = (*COLOURS[:-1], "#332288", "#999933", "#882255", "#44aa99", "#aa4499", "#888888")
+_MOST_PICTURES = 6
 
 
-def page(title: str, results: Results, tables: Sequence[Table], studies: Sequence[Study]) -> str:
-    charts = (_figure(_chart(results, task), results.task_name(task)) for task in results.winners)
-    parts = [f"<h1>{html.escape(title)}</h1>"]
-    for study in studies:
-        parts += [html_table(study.table), _figure(study.file("png").read_bytes(), study.view.name)]
-    parts += map(html_table, tables)
-    for heading, figures in (
-        ("Error by horizon", charts),
-        ("Forecasts of the best run on validation", _forecasts(results)),
-    ):
-        shown = list(islice(figures, _MOST_PICTURES))
-        limit = f" (the first {_MOST_PICTURES})" * (len(shown) == _MOST_PICTURES)
-        parts += [f"<h2>{heading}{limit}</h2>", *shown] if shown else []
-    head = f'<meta charset="utf-8"><title>{html.escape(title)}</title><style>{_STYLE}</style>'
-    return f'<!doctype html><!-- written by varicast --><html lang="en">{head}\n' + "\n".join(parts)
+def page(title: str, comparison: Comparison, studies: Sequence[tuple[Table, bytes]]) -> str:
+    """`studies` are the table and the PNG figure of each."""
+    results = comparison.results
+    samples, without_room = forecast_samples(results)
+    curves = error_curves(results)
+    models = {
+        proper_name(model): _COLOURS[index % len(_COLOURS)]
+        for index, model in enumerate(comparison.ranked)
+    }
+    # A list, since JavaScript would reorder names that are numbers.
+    data = {"models": list(models.items()), "curves": curves, "samples": samples}
+    charted = bool(samples) or results.chosen["horizon"].nunique() > 1
+    scores = results.for_print()
+    counts = set(results.scores["count"]) - {""}
+    return _template().render(
+        title=title,
+        runs=results.runs.current,
+        models=models,
+        metrics=list(map(metric_name, results.metrics)),
+        leaderboards={
+            metric_name(metric): in_print(table)
+            for metric, table in comparison.leaderboards.items()
+            if table.sections
+        },
+        studies=[(in_print(table), _base64(picture)) for table, picture in studies],
+        scores=in_print(scores),
+        seeds=in_print(results.seeds(deviations=False)) if len(counts) > 1 else None,
+        tests=in_print(comparison.paired_tests()),
+        published=in_print(results.published()),
+        choices=in_print(results.choices()),
+        failures=results.failures(),
+        has_samples=bool(samples),
+        without_room=without_room,
+        pictures=[] if samples else list(islice(_pictures(results), _MOST_PICTURES)),
+        data=_compressed(json.dumps(data)) if charted and curves else None,
+        plotly=_plotly() if charted and curves else None,
+    )
 
 
-def _figure(image: bytes, caption: str) -> str:
-    source, text = base64.b64encode(image).decode(), html.escape(caption)
-    tag = f'<img alt="{text}" src="data:image/png;base64,{source}">'
-    return f"<figure><figcaption>{text}</figcaption>{tag}</figure>"
+@cache
+def _template() -> Template:
+    environment = Environment(
+        loader=PackageLoader("varicast.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("report.html")
 
 
-def _chart(results: Results, task: Task) -> bytes:
-    figure, [[axes]] = panels(1, 1, size=(7, 3.4))
-    horizons = results.winners[task]
-    for index, variant in enumerate(results.variants):
-        scores = {
-            h: Score.of([row[variant]]).means for h, row in horizons.items() if variant in row
-        }
-        if points := [(h, means["mse"]) for h, means in scores.items() if means]:
-            axes.plot(*zip(*points, strict=True), label=variant, **line_style(index))
-    axes.set(xlabel="horizon (steps)", ylabel="MSE, standardised", xticks=list(horizons))
-    legend(figure)
-    return png(figure)
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
 
 
-def _forecasts(results: Results) -> Iterator[str]:
-    for horizons in results.winners.values():
-        runs = [
-            run
-            for trial in horizons[min(horizons)].values()
-            for run in trial.finished
-            if run["val"]
-        ]
-        if runs:
-            folder = RunFolder(Path(min(runs, key=lambda run: run["val"]["mse"])["folder"]))
-            with suppress(OSError):
-                yield _figure(folder.plot.read_bytes(), folder.path.name)
+def _compressed(text: str) -> str:
+    return _base64(gzip.compress(text.encode(), compresslevel=3, mtime=0))
+
+
+@cache
+def _plotly() -> str:
+    from plotly.offline import get_plotlyjs
+
+    return _compressed(get_plotlyjs())
+
+
+def _pictures(results: Results) -> Iterator[tuple[str, str]]:
+    """For runs that kept no sample: `forecast.png` of each task's best run on validation."""
+    finished = results.chosen[results.chosen["ok"]].sort_values(["horizon", "val"])
+    for record in results.runs.records_of(finished.drop_duplicates(results.task)):
+        folder = RunFolder(Path(record["folder"]))
+        with suppress(OSError):
+            yield folder.path.name, _base64(folder.plot.read_bytes())

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _MARKERS = "os^DvP"
+CREATOR = "written by varicast"
 
 
 def line_style(index: int) -> dict[str, Any]:
@@ -44,16 +45,20 @@ def legend(figure: "Figure", title: str | None = None) -> None:
         figure.legend(found.values(), found, loc="outside right center", frameon=False, title=title)
 
 
-def png(figure: "Figure") -> bytes:
+def figure_bytes(figure: "Figure", kind: str) -> bytes:
+    """The figure as a `png` or `pdf` file."""
+    from matplotlib import rc_context
     from matplotlib.text import Text
 
     for text in figure.findobj(Text):  # names come from users, and may hold a $
         text.set_parse_math(False)
-    with warnings.catch_warnings(action="ignore"):  # letters that the font lacks
-        figure.savefig(buffer := io.BytesIO(), format="png")
+    # Publishers refuse the default Type 3 fonts. The warnings are of letters that the font lacks.
+    with rc_context({"pdf.fonttype": 42}), warnings.catch_warnings(action="ignore"):
+        figure.savefig(buffer := io.BytesIO(), format=kind, metadata={"Creator": CREATOR})
     return buffer.getvalue()
 
 
-def save_figure(figure: "Figure", path: Path) -> None:
-    with written_whole(path) as file:
-        file.write(png(figure))
+def save_figure(figure: "Figure", *paths: Path) -> None:
+    for path in paths:
+        with written_whole(path) as file:
+            file.write(figure_bytes(figure, "pdf" if path.suffix == ".pdf" else "png"))

@@ -27,7 +27,8 @@ def variant(record: Record) -> str:
     """Such as `informer`, `iflowformer` or `jtft tdr`."""
     model, attention, inverted = record["model"], record["attention"], record["inverted"]
     if model in ("itransformer", "transformer"):
-        words = ["i" * inverted + _BY_ATTENTION[attention]]
+        name = _BY_ATTENTION.get(attention, f"transformer {attention}")
+        words: list[str | None] = [f"i{name}" if inverted else name]
     else:
         form = {True: "inverted", False: "plain"}.get(inverted)
         words = [model, attention, form]
@@ -48,7 +49,7 @@ def published(record: Record, horizon: str | None = None) -> Published | None:
     """The paper's score, if the run has its file, split, variates and lengths, all in full."""
     if not record["data"]["as_published"] or record["features"] != "M":
         return None
-    if any(0 < share < 1 for share in record["config"]["sampling"].values()):
+    if any(0 < share < 1 for share in record["config"].get("sampling", {}).values()):
         return None
     lengths = (str(record["seq_len"]), horizon or str(record["pred_len"]))
     return _figures().get((variant(record), record["dataset"], *lengths))

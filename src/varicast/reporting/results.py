@@ -1,255 +1,311 @@
-"""The results tables, as text that each format only has to lay out."""
+"""The results tables: models side by side, by dataset and horizon."""
 
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from pathlib import Path
-from statistics import stdev
-from typing import Any, NamedTuple
 
-from varicast.reporting.grouping import Trial, grouped, mean_over, task_keys, trials, varying
+import numpy as np
+import pandas as pd
+
+from varicast.errors import UserError, suggest
+from varicast.reporting.names import metric_name
+from varicast.reporting.pivot import in_natural_order, number, pivot, score_cells
 from varicast.reporting.published import Published, published, published_average
-from varicast.runs.folder import Record
+from varicast.reporting.runs import (
+    Runs,
+    average,
+    describe,
+    lookback_labels,
+    lookbacks_differ,
+    rank_settings,
+    span,
+)
+from varicast.reporting.table import Cell, Table
 
-METRICS = ("mse", "mae")
-
-
-class Cell(NamedTuple):
-    text: str
-    bold: bool = False
-
-
-@dataclass
-class Table:
-    title: str
-    header: list[tuple[str, str]]
-    """Each column's group, which may be empty, and its own title."""
-    labels: int
-    """How many columns, from the left, hold text and not numbers."""
-    sections: list[list[list[Cell]]]
-    """Rows, in groups that a rule sets apart."""
-    notes: list[str] = field(default_factory=list)
+AVERAGE = "avg"
+NAIVE = ("naive", "seasonal_naive")
+"""Baselines whose scores every run records."""
+_STANDARDISED = ("mse", "mae", "rmse")
 
 
-@dataclass
-class Score:
-    """One variant on one row of the table."""
+@dataclass(frozen=True)
+class Selection:
+    """What the tables show. No models or datasets means all of them."""
 
-    means: dict[str, float]
-    by_seed: dict[str, dict[int, float]]
-    failed: int
-    paper: Published | None
-
-    @classmethod
-    def of(cls, parts: Sequence[Trial]) -> "Score":
-        """The score of one trial, or the mean over one trial per horizon."""
-        means, by_seed = {}, {}
-        for metric in METRICS:
-            scores = [
-                trial.scores("test", metric) or trial.scores("val", metric) for trial in parts
-            ]
-            if all(scores):
-                means[metric], by_seed[metric] = mean_over(scores)
-        runs = [trial.runs[0] for trial in parts]
-        paper = published(runs[0]) if len(runs) == 1 else published_average(runs)
-        return cls(means, by_seed, sum(len(t.runs) - len(t.finished) for t in parts), paper)
-
-    def text(self, metric: str) -> str:
-        if not self.means:
-            return "failed"
-        values = list(self.by_seed[metric].values())
-        mean = self.means[metric]
-        digits = 3 if mean >= 0.01 or mean == 0 else 5
-        return f"{mean:.{digits}f}" + (f" ± {stdev(values):.{digits}f}" if len(values) > 1 else "")
-
-    def count(self) -> str:
-        seeds = len(self.by_seed.get("mse", ()))
-        return " ".join(
-            filter(None, [str(seeds or ""), f"({self.failed} failed)" * bool(self.failed)])
-        )
-
-    def beside_paper(self, metric: str) -> str:
-        if self.paper is None:
-            return ""
-        theirs = getattr(self.paper, metric)
-        return f"{theirs:.3f}" + (
-            f" ({self.means[metric] / theirs - 1:+.1%})" if self.means else ""
-        )
+    models: tuple[str, ...] = ()
+    datasets: tuple[str, ...] = ()
+    metrics: tuple[str, ...] = ("mse", "mae")
+    baseline: str | None = None
+    own_lookback: bool = False
+    """Compare each model at the look-back that is best for it on validation."""
 
 
-Task = tuple[str, ...]
-"""A dataset's name, and its values of the other swept keys that make rows."""
-Scores = dict[Task, dict[str, dict[str, Score]]]
-"""By task, horizon and variant."""
-
-_TITLE = "Test scores, standardised"
+def _require(kind: str, wanted: tuple[str, ...], known: list[str]) -> None:
+    for name in wanted:
+        if name not in known:
+            raise UserError(f"These runs have no {kind} {name}. {suggest(name, known)}")
 
 
-def natural(words: Iterable[str]) -> list[Any]:
-    return [
-        int(part) if index % 2 else part
-        for index, part in enumerate(re.split(r"(\d+)", "\0".join(words)))
-    ]
-
-
-def shown(value: object) -> str:
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+def _selected(runs: Runs, selection: Selection) -> Runs:
+    _require("metric", selection.metrics, sorted({"mse", "mae", *runs.metrics}))
+    baseline = () if selection.baseline in (None, *NAIVE) else (str(selection.baseline),)
+    if selection.datasets:
+        _require("dataset", selection.datasets, sorted(set(runs.current["dataset"])))
+        runs = runs.where(runs.all["dataset"].isin(selection.datasets))
+    _require("model", selection.models + baseline, sorted(set(runs.current["model"])))
+    if selection.models:
+        runs = runs.where(runs.all["model"].isin(selection.models + baseline))
+    return runs
 
 
 class Results:
-    def __init__(self, records: Iterable[Record]) -> None:
-        self.trials, self.superseded = trials(records)
-        self.keys = task_keys(self.trials)
-        self.variants = sorted({trial.variant for trial in self.trials})
-        self.candidates = {
-            place: sorted(group, key=lambda trial: trial.rank)
-            for place, group in sorted(
-                grouped(self.trials, self._place).items(),
-                key=lambda item: (natural(item[0][0]), *item[0][1:]),
-            )
-        }
-        """By task, horizon and variant: the trials, from the best on validation to the worst."""
-        self.winners: dict[Task, dict[int, dict[str, Trial]]] = {}
-        for (task, horizon, variant), [best, *_] in self.candidates.items():
-            self.winners.setdefault(task, {}).setdefault(horizon, {})[variant] = best
-
-    def _place(self, trial: Trial) -> tuple[Task, int, str]:
-        task = (trial.dataset, *(shown(trial.options.get(key)) for key in self.keys))
-        return task, trial.options["pred_len"], trial.variant
-
-    def task_name(self, task: Task) -> str:
-        options = (
-            f"{key}={value}" for key, value in zip(self.keys, task[1:], strict=True) if value
+    def __init__(self, runs: Runs, selection: Selection | None = None) -> None:
+        self.selection = selection = selection or Selection()
+        self.all_runs = runs
+        self.runs = runs = _selected(runs, selection)
+        self.metrics = list(dict.fromkeys(selection.metrics))
+        keys = runs.task_keys()
+        frame = runs.current.assign(
+            **{key: runs.option(key) for key in keys}, pred_len=runs.option("pred_len")
         )
-        return " ".join([task[0], *options])
+        self.task = ["dataset", *keys]
+        """The columns that say what is forecast, apart from the horizon."""
+        if not selection.own_lookback and runs.varying(frame, ["dataset"], ["seq_len"]):
+            apart = lookbacks_differ(frame, self.task)
+            frame["seq_len"] = runs.option("seq_len").where(
+                apart, lookback_labels(frame, self.task)
+            )
+            self.task.append("seq_len")
+        self.row = [*self.task, "pred_len"]
+        # A validation score never stands beside test scores.
+        beside_tests = frame.groupby(self.row)["tested"].transform("any") & ~frame["tested"]
+        frame.loc[beside_tests, runs.metrics] = float("nan")
 
-    def tables(self, *, stacked: bool = False) -> list[Table]:
-        """Variants stand side by side, or `stacked` one under another."""
-        scores = {task: self._rows(task) for task in self.winners}
-        main = self._stacked(scores) if stacked else self._side_by_side(scores)
-        main.notes = self._notes()
-        return [table for table in (main, self._choices(), self._failures()) if table.sections]
+        frame = rank_settings(frame, [*self.row, "model"])
+        frame["variant"] = frame["model"]
+        chosen = frame[frame["choice"] == 0]
+        if selection.own_lookback:
+            labels = chosen["model"] + " (L=" + lookback_labels(chosen, ["model"]) + ")"
+            frame["model"] = frame["model"].map(dict(zip(chosen["model"], labels, strict=True)))
+        self.candidates = in_natural_order(frame, [*self.row, "model", "choice", "seed"])
+        self.chosen = self.candidates[self.candidates["choice"] == 0]
+        """The runs behind the cells."""
+        names = dict(zip(frame["variant"], frame["model"], strict=True))
+        order = dict.fromkeys([*selection.models, *sorted(names)])
+        self.models = {names[name]: name for name in order}
+        """The columns' labels, in order, with each one's name on the command line."""
 
-    def _rows(self, task: Task) -> dict[str, dict[str, Score]]:
-        horizons = self.winners[task]
-        rows = {str(h): {v: Score.of([t]) for v, t in row.items()} for h, row in horizons.items()}
-        if len(horizons) > 1:
-            whole = [v for v in self.variants if all(v in row for row in horizons.values())]
-            rows["avg"] = {v: Score.of([row[v] for row in horizons.values()]) for v in whole}
-        return rows
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """A row for each cell and metric, those of the means over horizons included."""
+        chosen = self.chosen
+        horizons = chosen.groupby(self.task)["horizon"].transform("nunique")
+        own = chosen.groupby([*self.task, "model"])["horizon"].transform("nunique")
+        whole = chosen[(horizons > 1) & (own == horizons)].assign(pred_len=AVERAGE)
+        runs, cell = pd.concat([chosen, whole]), [*self.row, "model"]
 
-    def _side_by_side(self, scores: Scores) -> Table:
-        everything = [row for rows in scores.values() for row in rows.values()]
-        columns = [
-            (variant, title)
-            for variant in self.variants
-            for title in _titles([row[variant] for row in everything if variant in row])
+        outdated = self.runs.all[self.runs.all["outdated"]]
+        setting = ["dataset", "model", "setting"]
+        missing = outdated.groupby(setting).size().rename("lost")
+        runs = runs.join(missing, on=["dataset", "variant", "setting"]).assign(failed=~runs["ok"])
+        parts = runs.reset_index(names="run").groupby([*cell, "horizon"])
+        facts = parts.agg(failed=("failed", "sum"), lost=("lost", "max"), run=("run", "first"))
+        facts = facts.groupby(cell).agg({"failed": "sum", "lost": "sum", "run": list})
+        facts["paper"] = pd.Series(map(self._published, facts["run"]), facts.index, dtype=object)
+
+        scores = average(runs, cell, self.metrics, ["horizon"]).join(facts, on=cell)
+        lacking = scores["failed"].map(lambda failed: "failed" if failed else "")
+        scores["text"] = scores["mean"].map(number, na_action="ignore").astype(object)
+        scores["text"] = scores["text"].fillna(lacking).astype(str)
+        scores["deviation_text"] = [
+            number(deviation, like=mean) if pd.notna(deviation + mean) else ""
+            for mean, deviation in zip(scores["mean"], scores["deviation"], strict=True)
         ]
-        sections = [
-            [
-                [*map(Cell, (*task, horizon)), *(_cell(row, *column) for column in columns)]
-                for horizon, row in rows.items()
-                if row
+        scores["count"] = _counts(scores)
+        scores["title"] = scores["measure"].map(metric_name)
+        return in_natural_order(score_cells(scores, [*self.row, "measure"]), self.row)
+
+    def _published(self, positions: list[int]) -> Published | None:
+        records = [self.runs.records[position] for position in positions]
+        return published(records[0]) if len(records) == 1 else published_average(records)
+
+    def task_name(self, labels: Sequence[str]) -> str:
+        """Such as `etth1 seq_len=336`, from the values of the `task` columns."""
+        pairs = zip(self.task[1:], labels[1:], strict=False)
+        return " ".join([labels[0], *(f"{key}={value}" for key, value in pairs if value)])
+
+    def laid_out(self, title: str, cells: pd.DataFrame, stacked: bool = False) -> Table:
+        """A table with the results' rows, of the `cell` of each `model` and `title`."""
+        titles = dict.fromkeys([*map(metric_name, self.metrics), *cells["title"]])
+        keys = [*self.row, "model"] if stacked else self.row
+        cells = in_natural_order(cells.assign(group="" if stacked else cells["model"]), keys)
+        columns = list(product([""] if stacked else self.models, titles))
+        return pivot(title, cells, {key: key for key in keys}, columns, sections_by=len(keys) - 1)
+
+    def _count_cells(self) -> pd.DataFrame:
+        counts = self.scores[self.scores["measure"] == self.metrics[0]]
+        return counts.assign(title="n", cell=counts["count"].map(Cell))
+
+    @property
+    def _title(self) -> str:
+        standardised = all(metric in _STANDARDISED for metric in self.metrics)
+        return "Test scores, standardised" if standardised else "Test scores"
+
+    def main(self, *, stacked: bool = False) -> Table:
+        """Scores and their counts. Models stand side by side, or `stacked` one under another."""
+        counts = self._count_cells()
+        telling = (~counts["count"].isin(["", "1"])).groupby(counts["model"]).transform("any")
+        cells = pd.concat([self.scores, counts if stacked and telling.any() else counts[telling]])
+        table = self.laid_out(self._title, cells, stacked)
+        if self.scores["deviation"].notna().any():
+            table.notes.append("Mean ± sample deviation over n seeds.")
+        table.notes += self._notes
+        return table
+
+    def for_print(self) -> Table:
+        """The scores without their counts, over a row of wins."""
+        table = self.laid_out(self._title, self.scores)
+        seeds = self.scores[self.scores["mean"].notna()]
+        fewest, most = seeds["fewest"].min(), seeds["most"].max()
+        if most > 1:
+            count = most if fewest == most else f"{fewest} to {most}"
+            table.notes.append(f"Mean over {count} seeds.")
+        table.notes += self._notes
+        scores = self.scores[self.scores["pred_len"] != AVERAGE]
+        if scores["rank"].any():
+            wins = (scores["rank"] == 1).groupby([scores["model"], scores["title"]]).sum()
+            best = wins == wins.groupby("title").transform("max")
+            table.footer = [Cell("Wins"), *[Cell()] * (table.labels - 1)]
+            table.footer += [
+                Cell(str(wins[k]), rank=int(best[k])) for k in table.header[table.labels :]
             ]
-            for task, rows in scores.items()
-        ]
-        labels = [("", name) for name in ("dataset", *self.keys, "pred_len")]
-        return Table(_TITLE, labels + columns, len(labels), sections)
+            table.notes.insert(
+                0,
+                "Bold: the best of a row."
+                + " Underlined: the second." * bool((scores["rank"] == 2).any()),
+            )
+        return table
 
-    def _stacked(self, scores: Scores) -> Table:
-        rows = {(*task, h): row for task in scores for h, row in scores[task].items() if row}
-        titles = _titles([score for row in rows.values() for score in row.values()])
-        sections = [
-            [[*map(Cell, (*place, v)), *(_cell(row, v, title) for title in titles)] for v in row]
-            for place, row in rows.items()
-        ]
-        labels = ["dataset", *self.keys, "pred_len", "model"]
-        return Table(_TITLE, [("", name) for name in labels + titles], len(labels), sections)
+    def seeds(self, *, deviations: bool = True) -> Table:
+        """Each cell's number of seeds, and the deviation over them. Empty if all have just one."""
+        counts = self._count_cells()
+        spread = self.scores[(self.scores["deviation_text"] != "") & deviations]
+        cells = pd.concat([counts, spread.assign(cell=spread["deviation_text"].map(Cell))])
+        if counts["count"].isin(["", "1"]).all():
+            cells = cells[:0]
+        table = self.laid_out("Seeds", cells)
+        if len(spread):
+            table.notes = ["Each score's sample deviation over its n seeds."]
+        return table
 
+    def published(self, *, stacked: bool = False) -> Table:
+        scores = self.scores
+        scores = scores[scores["paper"].notna() & scores["measure"].isin(["mse", "mae"])]
+        cells = []
+        for paper, metric, ours in scores[["paper", "measure", "mean"]].to_numpy():
+            theirs = getattr(paper, metric)
+            distance = f"({ours / theirs - 1:+.1%})" if pd.notna(ours) else ""
+            cells.append(Cell(f"{theirs:.3f}", value=theirs, detail=distance))
+        table = self.laid_out("Published scores", scores.assign(cell=np.array(cells)), stacked)
+        sources = "; ".join(dict.fromkeys(paper.source for paper in scores["paper"]))
+        table.notes = [f"The published score, and our distance from it. Sources: {sources}."]
+        return table
+
+    @cached_property
     def _notes(self) -> list[str]:
-        best = [group[0] for group in self.candidates.values()]
-        notes = []
-        if any(len(trial.finished) > 1 for trial in best):
-            notes.append("Mean ± sample deviation over n seeds.")
-        if "seq_len" not in self.keys:
-            lengths = grouped(best, lambda trial: trial.options["seq_len"])
-            usual = max(lengths, key=lambda length: len(lengths[length]))
-            note = f"Look-back {usual}"
-            for length in lengths.keys() - {usual}:
-                who = {f"{trial.variant} on {trial.dataset}": None for trial in lengths[length]}
-                note += f"; {length} for {', '.join(who)}"
-            notes.append(f"{note}.")
-        if sources := {
-            figure.source: None for trial in best if (figure := published(trial.runs[0]))
-        }:
-            notes.append(
-                f"Paper: the published score and our distance from it ({'; '.join(sources)})."
-            )
-        if untested := {
-            t.dataset: None for t in best if t.finished and not t.scores("test", "mse")
-        }:
-            notes.append(f"Validation scores where there is no test split: {', '.join(untested)}.")
-        remarks = [(t, note) for t in best for run in t.finished for note in run.get("notes", ())]
-        for note, affected in grouped(remarks, lambda remark: remark[1]).items():
-            names = {f"{trial.variant} on {trial.dataset}": None for trial, _ in affected}
-            notes.append(f"{', '.join(names)}: {note}")
-        for name, group in grouped(self.trials, lambda trial: trial.variant).items():
-            if len({trial.runs[0]["code"] for trial in group}) > 1:
-                notes.append(f"The runs of {name} come from more than one version of the code.")
-        if self.superseded:
-            notes.append(
-                f"{len(self.superseded)} repeated or outdated run(s) are in results.csv only."
-            )
-        return notes
+        chosen, notes = self.chosen, []
+        if self.selection.own_lookback:
+            notes.append("Each model has its own look-back L, the best on validation.")
+        elif "seq_len" not in self.task and len(chosen):
+            lengths = chosen.groupby("lookback")["dataset"].unique()
+            usual = chosen["lookback"].mode()[0]
+            others = (f"; {n} on {', '.join(on)}" for n, on in lengths.items() if n != usual)
+            notes.append(f"Look-back {usual}{''.join(others)}.")
+        finished = chosen[chosen["ok"]]
+        if len(untested := finished[~finished["tested"] & finished["mse"].notna()]):
+            names = ", ".join(untested["dataset"].unique())
+            notes.append(f"Validation scores where there is no test split: {names}.")
+        remarks = [record.get("notes", []) for record in self.runs.records_of(finished)]
+        for remark, runs in finished.assign(remark=remarks).explode("remark").groupby("remark"):
+            notes.append(f"{describe(runs)}: {remark!s}")
+        return notes + self.runs.version_notes()
 
-    def _choices(self) -> Table:
-        sections = []
-        for (task, horizon, variant), group in self.candidates.items():
-            if len(group) > 1:
-                keys = varying(trial.options for trial in group)
-                sections.append(
-                    [
-                        [
-                            *map(Cell, (self.task_name(task), str(horizon), variant)),
-                            Cell(
-                                " ".join(f"{key}={shown(trial.options.get(key))}" for key in keys)
-                            ),
-                            Cell(
-                                f"{trial.validation:.4f}" if trial.scores("val", "mse") else "",
-                                trial is group[0],
-                            ),
-                            Cell((score := Score.of([trial])).text("mse")),
-                            Cell(score.count()),
-                        ]
-                        for trial in group
-                    ]
-                )
-        titles = ("dataset", "pred_len", "model", "options", "val MSE", "test MSE", "n")
+    def choices(self) -> Table:
+        """The settings that competed for a cell."""
+        cell = [*self.row, "model"]
+        runs = self.candidates
+        runs = runs[runs.groupby(cell)["choice"].transform("max") > 0]
         title = "Hyper-parameters: the first of each group, the best on validation, is shown above"
-        return Table(title, [("", name) for name in titles], 4, sections)
+        if runs.empty:
+            return Table.of_rows(title, [], 0, [])
+        metric, keys = self.metrics[0], [*cell, "choice"]
+        firsts = runs.drop_duplicates(keys)
+        settings = firsts[keys].assign(options=self._differences(firsts, cell))
+        found = average(runs, keys, ["val", metric]).merge(settings, on=keys)
+        found = found.join(
+            (~runs["ok"]).groupby([runs[k] for k in keys]).sum().rename("failed"), keys
+        )
+        val, test = (found[found["measure"] == name].set_index(keys) for name in ("val", metric))
+        test = test.assign(val=val["mean"], count=_counts(val.assign(lost=0))).reset_index()
 
-    def _failures(self) -> Table:
-        rows = [
-            [Cell(Path(run["folder"]).name), Cell(run["error"][:300])]
-            for trial in self.trials
-            for run in trial.runs
-            if run["status"] != "ok"
-        ]
-        return Table("Failed runs", [("", "folder"), ("", "error")], 2, [rows] if rows else [])
+        table = Table.of_rows(
+            title,
+            [
+                "dataset",
+                "pred_len",
+                "model",
+                "options",
+                "val MSE",
+                f"test {metric_name(metric)}",
+                "n",
+            ],
+            4,
+            [],
+        )
+        for row in in_natural_order(test, keys).to_dict("records"):
+            mean, deviation, best = row["mean"], row["deviation"], row["choice"] == 0
+            if best:
+                table.sections.append([])
+            task = self.task_name([row[key] for key in self.task])
+            table.sections[-1].append(
+                [
+                    *map(Cell, (task, row["pred_len"], row["model"], row["options"])),
+                    Cell(f"{row['val']:.4f}", rank=int(best)) if pd.notna(row["val"]) else Cell(),
+                    Cell(number(mean), number(deviation, mean) if pd.notna(deviation) else "")
+                    if pd.notna(mean)
+                    else Cell("failed" if row["failed"] else ""),
+                    Cell(row["count"]),
+                ]
+            )
+        return table
+
+    def _differences(self, runs: pd.DataFrame, cell: list[str]) -> list[str]:
+        """For each run, the keys in which the runs of its cell differ, with its values."""
+        options = self.runs.options.loc[runs.index]
+        options = options.loc[:, options.nunique() > 1]
+        differ = options.groupby([runs[key] for key in cell]).transform("nunique") > 1
+        texts = []
+        for values in options.where(differ).to_dict("records"):
+            own = {str(key): value for key, value in values.items() if isinstance(value, str)}
+            # A group is named by its choice, and by its class only where the choice is the same.
+            hidden = {f"{key}._target_" for key in own}
+            texts.append(" ".join(f"{k}={v}" for k, v in own.items() if k not in hidden))
+        return texts
+
+    def failures(self) -> Table:
+        runs = self.runs.all
+        failed = self.runs.records_of(runs[~runs["ok"] & ~runs["superseded"]])
+        rows = [[Path(run["folder"]).name, run["error"][:300]] for run in failed]
+        return Table.of_rows("Failed runs", ["folder", "error"], 2, rows)
 
 
-def _titles(scores: Sequence[Score]) -> list[str]:
-    titles = ["MSE", "MAE", *["n"] * any(score.count() not in ("", "1") for score in scores)]
-    return titles + ["paper MSE", "paper MAE"] * any(score.paper for score in scores)
-
-
-def _cell(row: dict[str, Score], variant: str, title: str) -> Cell:
-    if (score := row.get(variant)) is None:
-        return Cell("")
-    if title == "n":
-        return Cell(score.count())
-    metric = title[-3:].lower()
-    if title.startswith("paper"):
-        return Cell(score.beside_paper(metric))
-    rivals = [other.means[metric] for other in row.values() if other.means]
-    return Cell(score.text(metric), len(rivals) > 1 and score.means.get(metric) == min(rivals))
+def _counts(scores: pd.DataFrame) -> list[str]:
+    """Such as `3`, `2–3` or `1 (1 failed, 1 outdated)`."""
+    counts = []
+    seeds = span(scores["fewest"], scores["most"]).where(scores["fewest"] > 0, "")
+    for count, failed, lost in zip(seeds, scores["failed"], scores["lost"], strict=True):
+        missing = [f"{n:.0f} {why}" for n, why in ((failed, "failed"), (lost, "outdated")) if n]
+        counts.append(f"{count} ({', '.join(missing)})".strip() if missing else count)
+    return counts

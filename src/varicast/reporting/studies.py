@@ -1,104 +1,89 @@
 """A study's runs, summed up as its view asks."""
 
-import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from statistics import stdev
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from varicast.config.experiments import Measure, View
 from varicast.config.options import ROOT_OPTIONS
-from varicast.files import write_text
-from varicast.reporting.grouping import Trial, grouped, mean_over, task_keys, trials
-from varicast.reporting.results import Cell, Table, natural, shown
-from varicast.runs.folder import Record
+from varicast.errors import UserError
+from varicast.files import written_whole
+from varicast.reporting.pivot import natural, pivot, score_cells
+from varicast.reporting.runs import (
+    Runs,
+    average,
+    lookback_labels,
+    lookbacks_differ,
+    rank_settings,
+)
+from varicast.reporting.table import Cell, Table
 
 
 class Scale(NamedTuple):
     title: str
     axis: str
     pattern: str
-    read: Callable[[Record], float | None]
-
-
-def _error(metric: str) -> Scale:
-    name = metric.upper()
-    return Scale(name, f"{name}, standardised", ".3f", lambda r: (r["test"] or r["val"])[metric])
 
 
 SCALES: dict[Measure, Scale] = {
-    "mse": _error("mse"),
-    "mae": _error("mae"),
-    "train_ms": Scale("train ms", "ms per training step", ",.1f", lambda r: r["step_ms"]["train"]),
-    "test_ms": Scale("test ms", "ms per test batch", ",.1f", lambda r: r["step_ms"]["test"]),
-    "memory_mb": Scale(
-        "MB", "peak memory in training (MB)", ",.0f", lambda r: r["train_memory_mb"]
-    ),
-    "params": Scale("parameters", "parameters", ",.0f", lambda r: r["params"]),
+    "mse": Scale("MSE", "MSE, standardised", ".3f"),
+    "mae": Scale("MAE", "MAE, standardised", ".3f"),
+    "train_ms": Scale("train ms", "ms per training step", ",.1f"),
+    "test_ms": Scale("test ms", "ms per test batch", ",.1f"),
+    "memory_mb": Scale("MB", "peak memory in training (MB)", ",.0f"),
+    "params": Scale("parameters", "parameters", ",.0f"),
 }
-_VARIANT_KEYS = ("model", *ROOT_OPTIONS)
-_AVERAGED = ("pred_len", "sampling.fold")
-
-
-class Estimate(NamedTuple):
-    mean: float
-    deviation: float | None
-    """Over seeds."""
-
-    @classmethod
-    def of(cls, parts: Sequence[Trial], scale: Scale) -> "Estimate | None":
-        """The mean over one trial for each horizon and fold."""
-        found = [
-            {run["seed"]: x for run in trial.finished if (x := scale.read(run)) is not None}
-            for trial in parts
-        ]
-        if not all(found):
-            return None
-        mean, by_seed = mean_over(found)
-        return cls(mean, stdev(by_seed.values()) if len(by_seed) > 1 else None)
-
-
-Place = tuple[str, str, str]
-"""A dataset with any other swept key that changes the task, a row and a column."""
+_CELL = ["task", "row", "column"]
+_AVERAGED = ["horizon", "fold"]
 
 
 class Study:
-    def __init__(self, folder: Path, view: View, records: Sequence[Record]) -> None:
-        self.folder, self.view = folder, view
-        self._trials, _ = trials(records)
-        axes = (view.rows, view.columns, *_AVERAGED)
-        self._by_horizon = "pred_len" in (view.rows, view.columns)
-        self._keys = [key for key in task_keys(self._trials) if key not in axes]
-        # Different models are never rivals for one cell, as settings are.
-        for key in () if "variant" in axes else _VARIANT_KEYS:
-            if key not in axes and len({t.runs[0][key] for t in self._trials} - {None}) > 1:
-                self._keys.append(key)
-        self.cells: dict[Place, list[Trial]] = {}
-        """For each horizon and fold, the trial that is best on validation."""
-        for place, group in grouped(self._trials, self._place).items():
-            parts = grouped(group, lambda trial: tuple(map(trial.options.get, _AVERAGED)))
-            self.cells[place] = [min(rivals, key=lambda t: t.rank) for rivals in parts.values()]
-        self.tasks, self.row_names, self.column_names = (
-            self._ordered({place[axis] for place in self.cells}) for axis in range(3)
-        )
+    def __init__(self, folder: Path, view: View, runs: Runs) -> None:
+        self.folder, self.view, self._runs = folder, view, runs
+        self._axes = (view.rows, view.columns)
+        frame = runs.all.assign(
+            row=self._axis(view.rows),
+            column=self._axis(view.columns),
+            fold=runs.option("sampling.fold"),
+            all_variates=runs.option("sampling.variates") == "1.0",
+            plain=runs.option("inverted") == "false",
+        ).loc[runs.current.index]
+        frame["task"] = self._tasks(frame)
+        self._candidates = rank_settings(frame, [*_CELL, *_AVERAGED])
+        self.chosen = self._candidates[self._candidates["choice"] == 0]
+        """For each cell, horizon and fold, the runs of the setting that is best on validation."""
+        self.tasks, self.row_names, self.column_names = (self._ordered(axis) for axis in _CELL)
 
-    def _place(self, trial: Trial) -> Place:
-        def value(key: str | None) -> str:
-            if key in ("variant", *_VARIANT_KEYS):
-                return trial.variant if key == "variant" else shown(trial.runs[0][key])
-            return shown(trial.options.get(key or ""))
+    def _axis(self, key: str | None) -> "pd.Series[str]":
+        return self._runs.all["model"] if key == "variant" else self._runs.option(key)
 
-        options = [f"{key}={value(key)}" for key in self._keys if value(key)]
-        return " ".join([trial.dataset, *options]), value(self.view.rows), value(self.view.columns)
+    def _tasks(self, frame: pd.DataFrame) -> "pd.Series[str]":
+        """Each run's dataset, with any other swept key that would make its rivals unlike."""
+        runs = self._runs
+        keys = [key for key in runs.task_keys() if key != "sampling.fold"]
+        if "variant" not in self._axes:  # models never compete for one cell, as settings do
+            own = {key: set(runs.option(key)[frame.index]) for key in ("model", *ROOT_OPTIONS)}
+            keys += [key for key, values in own.items() if len(values - {""}) > 1]
+        tasks = frame["dataset"]
+        for key in keys:
+            if key not in self._axes:
+                values = runs.option(key)[frame.index]
+                tasks = tasks.mask(values != "", tasks + f" {key}=" + values)
+        if "seq_len" in self._axes or self.view.own_lookback or frame.empty:
+            return tasks
+        apart = lookbacks_differ(frame.assign(task=tasks), ["task"])
+        return tasks.mask(apart, tasks + " seq_len=" + frame["lookback"].astype(str))
 
-    def _ordered(self, names: set[str]) -> list[str]:
+    def _ordered(self, axis: str) -> list[str]:
         """As the view's labels stand, or else by number or name."""
+        names = set(self.chosen[axis])
         labelled = [name for name in self.view.labels if name in names]
-        try:
-            return labelled + sorted(names.difference(labelled), key=float)
-        except ValueError:
-            return labelled + sorted(names.difference(labelled), key=lambda name: natural([name]))
+        return labelled + sorted(names.difference(labelled), key=natural)
 
     def label(self, name: str | None) -> str:
         return self.view.labels.get(name or "", name or "")
@@ -106,126 +91,141 @@ class Study:
     def file(self, suffix: str) -> Path:
         return self.folder / f"{self.view.name}.{suffix}"
 
-    def _covered(self, task: str, key: str) -> list[int]:
-        cells = (cell for place, cell in self.cells.items() if place[0] == task)
-        return sorted({trial.options[key] for cell in cells for trial in cell})
+    @cached_property
+    def estimates(self) -> pd.DataFrame:
+        """A row for each cell and measure, in the table's order.
 
-    def estimate(self, place: Place, measure: Measure) -> Estimate | None:
-        """None unless the cell has all horizons and folds of its task, so that means compare."""
-        if not (parts := self.cells.get(place)):
-            return None
-        horizons, folds = (len(self._covered(place[0], key)) for key in _AVERAGED)
-        if parts[0].options["sampling.variates"] == 1:
-            folds = 1
-        whole = len(parts) == (1 if self._by_horizon else horizons) * folds
-        return Estimate.of(parts, SCALES[measure]) if whole else None
+        `mean` is NaN unless the cell has all horizons and folds of its task, so that means compare.
+        """
+        chosen = self.chosen
+        tasks = chosen.groupby("task")
+        horizons = 1 if "pred_len" in self._axes else tasks["horizon"].transform("nunique")
+        folds = 1 if "sampling.fold" in self._axes else tasks["fold"].transform("nunique")
+        labels = chosen["row"].map(self.label)
+        if self.view.own_lookback and len(chosen):
+            labels = labels + " (L=" + lookback_labels(chosen, ["task", "row"]) + ")"
+        cells = chosen.assign(folds=folds, label=labels)
+        cells["needed"] = horizons * cells["folds"].mask(cells["all_variates"], 1)
+        facts = cells.groupby(_CELL)[["needed", "label", "plain"]].first()
 
-    def rows(self) -> list[dict[str, Any]]:
-        """The numbers in long form."""
-        keys = ("dataset", self.view.rows, self.view.columns)
-        return [
-            {key: name for key, name in zip(keys, place, strict=True) if key}
-            | {"measure": measure, **found._asdict()}
-            for place in self.cells
-            for measure in self.view.values
-            if (found := self.estimate(place, measure))
-        ]
+        found = average(chosen, _CELL, self.view.values, _AVERAGED).join(facts, on=_CELL)
+        finished = chosen[chosen["ok"]].drop_duplicates([*_CELL, *_AVERAGED]).groupby(_CELL).size()
+        found = found.join(finished.rename("finished"), on=_CELL)
+        found["whole"] = found["finished"] == found["needed"]
+        found.loc[~found["whole"], ["mean", "deviation"]] = float("nan")
+        orders = dict(zip(_CELL, (self.tasks, self.row_names, self.column_names), strict=True))
+        return found.sort_values(_CELL, key=lambda names: names.map(orders[str(names.name)].index))
 
-    def _compared(self, column: str) -> str | None:
-        base = self.view.gain_over or self.view.increase_over
-        return base if base in self.column_names and base != column else None
+    def numbers(self) -> pd.DataFrame:
+        """The contents of the study's CSV file."""
+        names = dict(zip(_CELL, ("dataset", *self._axes), strict=True))
+        kept = [name for name in _CELL if names[name]] + ["measure", "mean", "deviation"]
+        return self.estimates.dropna(subset="mean")[kept].rename(columns=names)
 
-    def _cells(self, task: str, row: str, column: str) -> Iterator[Cell]:
-        view, place = self.view, (task, row, column)
-        for measure in view.values:
-            if (own := self.estimate(place, measure)) is None:
-                ran = self.cells.get(place)
-                whole = ran and self.estimate(place, "mse")
-                yield Cell("incomplete" if ran and not whole else "")
-                continue
-            rivals = [(task, row, other) for other in self.column_names]
-            rivals = rivals if view.columns else [(task, other, "") for other in self.row_names]
-            means = [found.mean for other in rivals if (found := self.estimate(other, measure))]
-            numbers = (f"{x:{SCALES[measure].pattern}}" for x in own if x is not None)
-            yield Cell(" ± ".join(numbers), len(means) > 1 and own.mean == min(means))
-        for measure in view.values if (base := self._compared(column)) else ():
-            own, other = (self.estimate((task, row, c or ""), measure) for c in (column, base))
-            if not (own and other and other.mean):
-                yield Cell("")
-            elif view.gain_over:
-                yield Cell(f"{1 - own.mean / other.mean:.1%}")
-            else:
-                yield Cell(f"{own.mean - other.mean:+.3f} ({own.mean / other.mean - 1:+.1%})")
+    def _changes(self, cells: pd.DataFrame) -> pd.DataFrame:
+        """Each column's gain or increase over the view's base column."""
+        view = self.view
+        base = cells["column"] == (view.gain_over or view.increase_over)
+        keys = ["task", "row", "measure"]
+        others = cells[~base & bool(base.any())].join(
+            cells[base].set_index(keys)["mean"].rename("base"), keys
+        )
+
+        def change(own: float, other: float) -> Cell:
+            if pd.isna(own + other) or not other:
+                return Cell()
+            if view.gain_over:
+                return Cell(f"{1 - own / other:.1%}")
+            return Cell(f"{own - other:+.3f} ({own / other - 1:+.1%})")
+
+        return others.assign(
+            title=others["title"] + (" gain" if view.gain_over else " increase"),
+            cell=np.array(list(map(change, others["mean"], others["base"]))),
+        )
 
     @cached_property
     def table(self) -> Table:
-        titles = [SCALES[measure].title for measure in self.view.values]
-        changes = [f"{title} {'gain' if self.view.gain_over else 'increase'}" for title in titles]
-        header = [("", "dataset"), ("", self.label(self.view.rows))]
-        for column in self.column_names:
-            own = titles + changes * bool(self._compared(column))
-            header += [(self.label(column), title) for title in own]
-        sections = [
-            [
-                [Cell(task), Cell(self.label(row))]
-                + [cell for column in self.column_names for cell in self._cells(task, row, column)]
-                for row in self.row_names
-                if any((task, row, column) in self.cells for column in self.column_names)
+        view, cells = self.view, self.estimates.copy()
+        rows = {"task": "dataset", "label": self.label(view.rows)}
+        if cells.empty:
+            return Table.of_rows(view.title, list(rows.values()), 2, [], self._notes())
+        for column, text in (("mean", "text"), ("deviation", "deviation_text")):
+            cells[text] = [
+                format(value, SCALES[measure].pattern) if pd.notna(value) else ""
+                for value, measure in zip(cells[column], cells["measure"], strict=True)
             ]
-            for task in self.tasks
-        ]
-        return Table(self.view.title, header, 2, sections, self._notes())
+        cells["text"] = cells["text"].where(cells["whole"], "incomplete")
+        cells = score_cells(cells, ["task", "measure", *(["row"] if view.columns else [])])
+        cells["group"] = cells["column"]
+        cells["title"] = cells["measure"].map(lambda measure: SCALES[measure].title)
+        titles = [SCALES[measure].title for measure in view.values]
+        titles += [f"{title} {change}" for change in ("gain", "increase") for title in titles]
+        columns = [(column, title) for column in self.column_names for title in titles]
+        cells = pd.concat([cells, self._changes(cells)])
+        table = pivot(view.title, cells, rows, columns, sections_by=1, unique_by=["task", "row"])
+        table.header = [(group and self.label(group), title) for group, title in table.header]
+        table.notes = self._notes()
+        return table
 
     def _notes(self) -> list[str]:
-        notes = []
-        if not self._by_horizon:
-            by_horizons = grouped(self.tasks, lambda task: tuple(self._covered(task, "pred_len")))
-            for horizons, tasks in by_horizons.items():
+        runs, chosen, notes = self._candidates, self.chosen, []
+        if "pred_len" not in self._axes:
+            covered = {t: tuple(sorted(set(own))) for t, own in chosen.groupby("task")["horizon"]}
+            for horizons in dict.fromkeys(covered[task] for task in self.tasks):
                 start = "Mean over horizons" if len(horizons) > 1 else "Horizon"
-                notes.append(f"{start} {', '.join(map(str, horizons))}: {', '.join(tasks)}.")
-        if len(folds := sorted({trial.options["sampling.fold"] for trial in self._trials})) > 1:
-            notes.append(f"A share of the variates: mean over folds {', '.join(map(str, folds))}.")
-        if any(len(trial.finished) > 1 for trial in self._trials):
+                tasks = ", ".join(task for task in self.tasks if covered[task] == horizons)
+                notes.append(f"{start} {', '.join(map(str, horizons))}: {tasks}.")
+        if self.view.own_lookback:
+            notes.append("L is the look-back.")
+        if len(folds := sorted(set(runs["fold"]), key=natural)) > 1:
+            notes.append(f"A share of the variates: mean over folds {', '.join(folds)}.")
+        if self.estimates["deviation"].notna().any():
             notes.append("± is the sample deviation over seeds.")
-        if sum(map(len, self.cells.values())) < len(self._trials):
+        if len(chosen) < len(runs):
             notes.append("Of several settings, each cell has the one that is best on validation.")
-        if failed := sum(len(trial.runs) - len(trial.finished) for trial in self._trials):
+        if failed := (~runs["ok"]).sum():
             notes.append(f"{failed} run(s) failed, so some cells have fewer seeds or none.")
+        finished = chosen[chosen["ok"]]
         if {"train_ms", "test_ms", "memory_mb"}.intersection(self.view.values):
-            places = (run["environment"] for trial in self._trials for run in trial.finished)
-            machines = {"{hardware}, {threads} thread(s), {precision}".format(**p) for p in places}
+            places = (run.get("environment", {}) for run in self._runs.records_of(finished))
+            machines = {
+                f"{p.get('hardware')}, {p.get('threads')} thread(s), {p.get('precision')}"
+                for p in places
+            }
             notes.append(f"Measured on: {'; '.join(sorted(machines))}.")
-        if any(not run["test"] for trial in self._trials for run in trial.finished):
+        if not finished["tested"].all():
             notes.append("Validation scores where there is no test split.")
-        return notes
+        return notes + self._runs.version_notes()
 
 
-def _roll(folder: Path) -> Path:
-    return folder / "studies.json"
+class _Members(BaseModel):
+    view: View
+    runs: list[str]
 
 
-def _stored(folder: Path) -> dict[str, Any]:
+_INDEX = TypeAdapter(dict[str, _Members])
+
+
+def update_studies(folder: Path, runs: Runs, joining: Sequence[tuple[View, str]]) -> list[Study]:
+    """Add the ids `joining` to `studies.json`, and return all of the folder's studies."""
+    path = folder / "studies.json"
     try:
-        return json.loads(_roll(folder).read_bytes())
-    except (FileNotFoundError, ValueError):
-        return {}
-
-
-def enrol(folder: Path, members: Sequence[tuple[View, str]]) -> None:
-    """Record which runs belong to which study. Narrowed commands add up."""
-    stored = _stored(folder)
-    for pairs in grouped(members, lambda pair: pair[0].name).values():
-        view, ids = pairs[0][0], {run for _, run in pairs}
-        ids.update(stored.get(view.name, {}).get("runs", ()))
-        stored[view.name] = {"view": view.model_dump(), "runs": sorted(ids)}
-    if members:
-        write_text(_roll(folder), json.dumps(stored, indent=1))
-
-
-def read_studies(folder: Path, records: Sequence[Record]) -> list[Study]:
-    studies = []
-    for stored in _stored(folder).values():
-        ids = set(stored["runs"])
-        if own := [record for record in records if record["id"] in ids]:
-            studies.append(Study(folder, View.model_validate(stored["view"]), own))
-    return studies
+        index = _INDEX.validate_json(path.read_bytes())
+    except FileNotFoundError:
+        index = {}
+    except ValidationError:
+        raise UserError(
+            f"{path} is damaged or not varicast's, and stays as it is. Move it, then give the "
+            "study's command again."
+        ) from None
+    for view, run in joining:
+        members = index.setdefault(view.name, _Members(view=view, runs=[]))
+        members.view = view
+        members.runs.append(run)
+    if joining:
+        for members in index.values():
+            members.runs = sorted(set(members.runs))
+        with written_whole(path) as file:
+            file.write(_INDEX.dump_json(index, indent=1))
+    own = [(members.view, runs.all["id"].isin(members.runs)) for members in index.values()]
+    return [Study(folder, view, runs.where(kept)) for view, kept in own if kept.any()]

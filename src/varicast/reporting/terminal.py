@@ -1,6 +1,6 @@
 """Results as the terminal shows them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import rich.table
@@ -8,10 +8,11 @@ from rich import box
 from rich.console import Console
 from rich.text import Text
 
-from varicast.reporting.results import Cell, Results, Table
+from varicast.reporting.table import Table
 from varicast.runs.folder import Record
 
-if TYPE_CHECKING:  # studies bring Hydra, which forecasting does without
+if TYPE_CHECKING:  # these bring pandas and Hydra, which most commands start without
+    from varicast.reporting.comparison import Comparison
     from varicast.reporting.studies import Study
 
 
@@ -37,15 +38,14 @@ def _drawn(table: Table) -> rich.table.Table:
         before = group
     for section in table.sections:
         for row in section:
-            drawing.add_row(*(Text(cell.text, "bold" if cell.bold else "") for cell in row))
+            drawing.add_row(*(Text(str(cell), "bold" if cell.rank == 1 else "") for cell in row))
         drawing.add_section()
     return drawing
 
 
 def print_rows(header: Sequence[str], rows: Sequence[Sequence[str]], *, labels: int) -> None:
     """Print a table whose first `labels` columns are text and whose others are numbers."""
-    cells = [[Cell(text) for text in row] for row in rows]
-    console().print("", _drawn(Table("", [("", title) for title in header], labels, [cells])), "")
+    console().print("", _drawn(Table.of_rows("", header, labels, rows)), "")
 
 
 def outcome(record: Record) -> str:
@@ -93,27 +93,55 @@ def print_summary(record: Record) -> None:
     say(f"Run folder: {record['folder']}")
 
 
-def print_studies(studies: "Sequence[Study]") -> None:
+def _print_table(table: Table) -> None:
+    say(f"\n{table.title}")
+    console().print(_drawn(table))
+    for note in table.notes:
+        say(note)
+
+
+def print_studies(studies: Sequence["Study"]) -> None:
     for study in studies:
-        say(f"\n{study.table.title}")
-        console().print(_drawn(study.table))
-        for note in study.table.notes:
-            say(note)
+        _print_table(study.table)
         say(f"Figure: {study.file('png')}")
 
 
-def print_sweep(records: Sequence[Record], unfinished: int = 0) -> None:
-    """The results tables, with the models side by side if the terminal is wide enough."""
-    screen, results = console(), Results(records)
-    tables = results.tables()
-    unbounded = screen.options.update_width(10_000)
-    if screen.measure(_drawn(tables[0]), options=unbounded).maximum > screen.width:
-        tables = results.tables(stacked=True)
+def _fitting(table: Callable[..., Table]) -> Table:
+    """The table with its models side by side if the terminal is wide enough, or else stacked."""
+    wide = table()
+    rows = (map(str, row) for section in wide.sections for row in section)
+    headings = (max(column, key=len) for column in wide.header)
+    width = sum(max(map(len, column)) + 2 for column in zip(headings, *rows, strict=True))
+    return wide if width - 2 <= console().width else table(stacked=True)
+
+
+def print_results(comparison: "Comparison", unfinished: int = 0, *, tests: bool = False) -> None:
+    results = comparison.results
+    board = comparison.leaderboards[results.metrics[0]]
+    _print_table(_fitting(results.main))
+    tables = [
+        _fitting(results.published),
+        *([_fitting(comparison.paired_tests)] if tests else []),
+        results.choices(),
+        results.failures(),
+        *([board] if results.chosen.groupby(results.row).ngroups > 1 else []),
+    ]
     for table in tables:
-        say(f"\n{table.title}")
-        screen.print(_drawn(table))
-        for note in table.notes:
-            say(note)
-    failed = sum(record["status"] != "ok" for record in records)
-    left = f", {unfinished} not finished" if unfinished else ""
-    say(f"\n{len(records) - failed} finished, {failed} failed{left}.")
+        if table.sections:
+            _print_table(table)
+    runs = results.runs.all
+    counts = [f"{runs['ok'].sum()} finished", f"{(~runs['ok']).sum()} failed"]
+    if unfinished:
+        counts.append(f"{unfinished} not finished")
+    left_out = (runs["ok"] & runs["superseded"]).sum()
+    rest = f" The tables leave out {left_out} of the finished, as superseded." if left_out else ""
+    say(f"\n{', '.join(counts)}.{rest}")
+
+
+def print_sweep(records: Sequence[Record], unfinished: int = 0) -> None:
+    """The tables of a sweep's own runs."""
+    from varicast.reporting.comparison import Comparison
+    from varicast.reporting.results import Results
+    from varicast.reporting.runs import Runs
+
+    print_results(Comparison(Results(Runs(records))), unfinished)

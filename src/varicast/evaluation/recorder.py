@@ -1,0 +1,82 @@
+"""Collect a run's `windows.npz` while its test split is scored."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from varicast.batch import Batch, Prediction
+from varicast.data.windows import Windows
+from varicast.runs.windows import WindowErrors, WindowSample, write_windows
+
+_MOST_WINDOWS, _FEWEST_WINDOWS, _MOST_VARIATES = 8, 3, 8
+_MOST_VALUES = 8000
+"""Of the sample's forecasts, unless three windows of one variate have more."""
+_MOST_PAST = 192
+
+
+def _evenly(count: int, most: int) -> NDArray[np.int64]:
+    """Up to `most` positions. The last is always among them: it is the benchmarks' target."""
+    return np.unique(np.linspace(count - 1, 0, most).round().astype(np.int64))
+
+
+class WindowRecorder:
+    """An observer for `evaluate`. Its sample depends on the task alone, not on the model."""
+
+    def __init__(self, windows: Windows) -> None:
+        self._windows = windows
+        shape = windows.store.shape
+        room = _MOST_VALUES // shape.pred_len
+        variates = int(np.clip(room // _FEWEST_WINDOWS, 1, _MOST_VARIATES))
+        self._targets = _evenly(len(shape.scored), variates)
+        count = int(np.clip(room // len(self._targets), _FEWEST_WINDOWS, _MOST_WINDOWS))
+        self._sampled = _evenly(len(windows), count)
+        self._seen = 0
+        self._sums: list[Tensor] = []
+        self._forecasts: list[Tensor] = []
+
+    def __call__(self, _batch: Batch, prediction: Prediction, truth: Tensor) -> None:
+        error = (truth.mT - prediction.point.mT).abs_().flatten(1)  # [B, N * T]
+        known = error.new_full((len(error),), error.shape[1])
+        if self._windows.store.has_missing:
+            known -= error.isnan().sum(1)
+            error.nan_to_num_(0)
+        absolute = error.sum(1)
+        self._sums.append(torch.stack([error.square_().sum(1), absolute, known], 1))
+        for index in self._sampled - self._seen:
+            if 0 <= index < len(error):
+                self._forecasts.append(prediction.point[index][:, self._targets.tolist()])
+        self._seen += len(error)
+
+    def _errors(self) -> WindowErrors:
+        sums = pd.DataFrame(torch.cat(self._sums).cpu().numpy(), dtype=float)
+        by_time = sums.groupby(self._windows.store.ticks[self._windows.origins]).sum().to_numpy()
+        # By the mean count, so that the windows average to the score where values are missing.
+        mse, mae = (by_time[:, :2] / by_time[:, 2].mean()).T.astype(np.float32)
+        return WindowErrors(mse, mae)
+
+    def _start(self, origin: int) -> str:
+        row = self._windows.store.series.rows(origin, origin + 1)
+        time = f"row {origin}" if row.times is None else str(row.times[0])
+        return ", ".join([*map(str, row.ids.iloc[0]), time])
+
+    def _sample(self) -> WindowSample:
+        store, origins = self._windows.store, self._windows.origins[self._sampled]
+        columns = [store.shape.scored[target] for target in self._targets]
+        past = min(store.shape.seq_len, _MOST_PAST)
+        rows = origins[:, None] + np.arange(-past, store.shape.pred_len)
+        values = store.series.values[rows[..., None], columns]  # [K, steps, V]
+        forecast = torch.stack(self._forecasts).float().cpu().numpy()
+        return WindowSample(
+            starts=np.array([self._start(int(origin)) for origin in origins]),
+            variates=np.array([store.series.columns[column] for column in columns]),
+            past=values[:, :past],
+            truth=values[:, past:],
+            forecast=store.scaler.select(columns).undo(forecast),
+        )
+
+    def save(self, folder: Path) -> None:
+        write_windows(folder, self._errors(), self._sample())
