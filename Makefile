@@ -1,9 +1,10 @@
 PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+OLDEST := $(BIN:.venv/%=.venv-oldest/%)/python
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: run test test-slow setup lint bench
+.PHONY: run test test-slow test-oldest setup lint bench
 
 run: setup
 	$(BIN)/python train.py -m name=demo model=itransformer,seasonal_naive pred_len=24,48,96
@@ -13,6 +14,14 @@ test: setup
 
 test-slow: setup
 	$(PYTEST) -m slow
+
+# The tests, with each dependency at the lower bound that pyproject.toml gives it.
+test-oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	$(OLDEST) -c "import re; bounds = re.findall(r'([\w-]+)>=([\d.]+)', open('pyproject.toml').read()); \
+		print(*map('=='.join, bounds), sep='\n')" > .venv-oldest/bounds.txt
+	$(OLDEST) -m pip install --constraint .venv-oldest/bounds.txt --editable ".[dev]"
+	$(OLDEST) -m pytest --numprocesses auto --maxprocesses 4
 
 lint: setup
 	$(BIN)/python -m ruff check .

@@ -1,15 +1,18 @@
-"""Steps and memory on a CUDA device: python -m benchmarks.gpu [steps] [memory]
+"""Steps and memory on a CUDA device: python -m benchmarks.gpu [steps] [runs] [memory]
 
-Every contender trains on generated data, one after another in this process.
+The contenders take turns in this process. All but `runs` train on generated data.
 """
 
 import argparse
 import gc
+import time
 from functools import partial
 from itertools import islice
+from tempfile import TemporaryDirectory
 
 import torch
 
+import varicast
 from benchmarks.harness import (
     GENERATED,
     TIMED,
@@ -46,6 +49,7 @@ AT_TRAFFIC = {
 
 
 def our_step(overrides, graphs):
+    gc.collect()
     span = "trainer.callbacks=[{_target_:benchmarks.harness.Span}]"
     with trained(WARM_UP + TIMED, *overrides, f"cuda_graphs={graphs}", span):
         return Span.milliseconds
@@ -73,23 +77,56 @@ def steps(rounds):
         )
 
 
+def runs(rounds):
+    """On the real ETTh1, with its published settings."""
+    own = ("dataset=etth1", "trainer.max_epochs=3")
+
+    def ours(graphs):
+        with TemporaryDirectory() as folder:
+            quiet = (f"output_dir='{folder}'", "trainer.enable_progress_bar=false")
+            return varicast.train([*own, *quiet, f"cuda_graphs={graphs}"])["test"]["mse"]
+
+    contenders = {
+        "graphs": partial(ours, "auto"),
+        "eager": partial(ours, False),
+        "plain loop": lambda: PlainLoop(own).run(),
+    }
+    print_row("three epochs and the test", "seconds", "MSE", header=True)
+    for name, call in contenders.items():
+        seconds = []
+        for _ in range(rounds):
+            started, mse = time.perf_counter(), call()
+            seconds.append(time.perf_counter() - started)
+        print_row(name, spread(seconds), f"{mse:.4f}")
+
+
 def memory(_rounds):
-    print_row("GB at 862 variates", "training", "estimate", "scoring", "estimate", header=True)
+    print_row(
+        "GB at 862 variates",
+        "training",
+        "estimate",
+        "scoring",
+        "estimate",
+        "whole run",
+        header=True,
+    )
     for name, own in AT_TRAFFIC.items():
         own = (f"model={name}", *own, "dataset.variates=862", "dataset.calendar=h")
         own += ("dataset.rows=3040", "dataset.split=[1600,720,720]", "cuda_graphs=false")
+        own += ("trainer.limit_train_batches=3", "trainer.max_epochs=1")
         settings = settings_of(own := (*GENERATED, *own))
         shape = DataShape(862, settings.seq_len, settings.pred_len, ("hour",) * 4)
         build, size = partial(build_model, settings.model), settings.batch_size
         need = partial(memory_need, build, shape, size, device_type="cuda")
         gc.collect()
-        with trained(3, *own) as record:
-            training = 1e6 * record["train_memory_mb"]
+        with trained(-1, *own) as record:
+            training, whole = (1e6 * record[key] for key in ("train_memory_mb", "peak_memory_mb"))
         found = (
             training,
             need("bf16"),
             scoring_peak(build(shape), shape, size),
             need("32", training=False),
+            whole,
         )
         print_row(f"`{name}`, horizon {shape.pred_len}", *(f"{size / 1e9:.2f}" for size in found))
 
@@ -105,7 +142,7 @@ def scoring_peak(model, shape, windows):
 
 
 def main():
-    tables = {"steps": steps, "memory": memory}
+    tables = {"steps": steps, "runs": runs, "memory": memory}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
     parser.add_argument("--rounds", type=int, default=3)

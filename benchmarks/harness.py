@@ -101,6 +101,7 @@ def trained(steps, *overrides):
             [
                 *GENERATED,
                 f"trainer.max_steps={steps}",
+                "cuda_graphs=true",  # auto would leave them off, since the clock is not built in
                 "trainer.enable_progress_bar=false",
                 "trainer.callbacks=[{_target_:benchmarks.harness.StepClock}]",
                 f"output_dir='{folder}'",

@@ -93,15 +93,13 @@ def matmul_rate():
 
 def contenders(shape):
     steps, own = 100 if ON_GPU else shape.steps, shape.overrides()
-    found = {
+    return {
         "varicast": (our_step, steps, *own),
         "neuralforecast": (peer_step, steps, shape, "32-true"),
         "varicast, fp32": (our_step, steps, *own, "precision=32"),
         "neuralforecast, bf16": (peer_step, steps, shape, "bf16-mixed"),
         "plain loop": (plain_step, steps, *own),
     }
-    graphed = {"varicast, graphs": (our_step, steps, *own, "cuda_graphs=true")}
-    return found | graphed if ON_GPU else found
 
 
 def itransformer(names, rounds):

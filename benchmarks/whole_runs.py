@@ -51,11 +51,7 @@ def whole():
         for flags in peers.values():
             theirs.append(runs * command_seconds(("-m", "benchmarks.plain", *flags, *options)))
             ours.append(command_seconds(own))
-        rows = {name: ours}
-        if ON_GPU:
-            rows[f"{name}, graphs"] = [command_seconds((*own, "cuda_graphs=true"))]
-        for row, times in rows.items():
-            print_row(row, spread(times), *(f"{s:.1f} ({ratio([s], times):.1f}×)" for s in theirs))
+        print_row(name, spread(ours), *(f"{s:.1f} ({ratio([s], ours):.1f}×)" for s in theirs))
 
 
 def plus():

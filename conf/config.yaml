@@ -12,7 +12,7 @@ features: auto
 batch_size: 32
 seed: 1
 precision: auto
-cuda_graphs: false
+cuda_graphs: auto
 
 # Options of several models. They stand here so that one sweep can cross models that lack them.
 attention: full

@@ -87,12 +87,12 @@ def test_a_saved_model_gives_the_same_forecasts(overrides):
 @pytest.mark.parametrize("device", ["meta", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_no_tensor_is_made_on_the_wrong_device(overrides, device):
     model, batch = make_model(SHAPE, *overrides).to(device), random_batch(SHAPE, device=device)
-    if device == "meta" and getattr(model, "shapes_follow_values", False):
+    if device == "meta" and model.shapes_follow_values:
         pytest.skip("meta tensors have no values")
     for training in (False, True):
         forecast = model.train(training)(batch)
         assert (forecast.shape, forecast.device.type) == ((4, 12, 3), device)
-        if forecast.requires_grad:
+        if training and forecast.requires_grad:
             forecast.sum().backward()
             assert all(weight.grad is not None for weight in model.parameters())
 

@@ -49,7 +49,7 @@ def test_the_host_never_waits_within_an_epoch(options):
 def test_graphs_give_the_same_score(options, precision):
     run = [*options.split(), *TINY, f"precision={precision}"]
     eager, graphed = (varicast.train([*run, f"cuda_graphs={on}"]) for on in (False, True))
-    assert graphed["test"]["mse"] == pytest.approx(eager["test"]["mse"], rel=0.05)  # other masks
+    assert graphed["test"]["mse"] == pytest.approx(eager["test"]["mse"], rel=0.01)
 
 
 @pytest.mark.parametrize("graphs", [False, True])
@@ -58,6 +58,25 @@ def test_an_interrupted_run_goes_on(graphs):
     whole = varicast.train([*overrides, "name=whole"])
     interrupted(overrides, epoch=2)
     assert varicast.train(overrides)["test"]["mse"] == pytest.approx(whole["test"]["mse"], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "graphed"),
+    [
+        ("model=itransformer", True),
+        ("model=itransformer_plus", True),
+        ("model=timesnet", False),
+        ("cuda_graphs=false", False),
+        (NEVER_WAIT, False),  # a user's code
+        (f"{NEVER_WAIT} cuda_graphs=true", True),
+        ("dataset.variates=2000 model.d_model=1024 model.d_ff=1024 batch_size=64", False),
+    ],
+)
+def test_graphs_are_on_by_default_where_they_are_safe_and_win(options, graphed, monkeypatch):
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g: replays.append(replay(g)))
+    varicast.train([*TINY, *options.split(), "trainer.max_steps=2"])
+    assert bool(replays) == graphed
 
 
 def test_graphs_accumulate_gradients():
@@ -92,10 +111,12 @@ def test_more_than_65535_sequences_in_a_batch(options, precision):
 
 @pytest.mark.parametrize("precision", ["bf16", "32"])
 @pytest.mark.parametrize("options", MODELS)
-def test_the_memory_estimate_is_near_the_allocators_peak(options, precision):
+def test_the_memory_estimate_is_near_the_allocators_peak(options, precision, monkeypatch):
     config = settings(*options.split()).model
     shape = DataShape(variates=40, seq_len=96, pred_len=48, calendar=("a", "b", "c", "d"), period=6)
     build = partial(build_model, config)
+    if re.search("scinet|timesnet", options):  # cuDNN takes what workspace it finds free
+        monkeypatch.setattr(torch.backends.cudnn, "enabled", False)
     for _ in range(2):  # the first time, cuBLAS takes its workspace
         gc.collect()
         torch.cuda.reset_peak_memory_stats()

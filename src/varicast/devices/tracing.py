@@ -1,5 +1,6 @@
 """Follow the live tensors of a step, on meta tensors that behave like another device's."""
 
+import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -157,7 +158,27 @@ class ActingAs(TorchFunctionMode):
             if lacking and (query.itemsize > 2 or attn_mask is not None):
                 return None
         parts = (F.pad(x, (0, lacking)) if lacking else x for x in (query, key, value))
-        return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(*parts)[0][..., :width]
+        output = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(*parts)[0]
+        if output.grad_fn and not self._on_cpu:
+            values, device = _workspace(query, key, attn_mask), query.device
+            output.grad_fn.register_hook(lambda *_: _allocate_briefly(values, device))
+        return output[..., :width]
+
+
+def _workspace(query: Tensor, key: Tensor, bias: Tensor | None) -> int:
+    """The fp32 values that CUDA's attention takes for its gradient: whole tiles for each head.
+
+    For short sequences of narrow heads, that is far more than the inputs.
+    """
+    windows, heads, queries, width = query.shape
+    rows, columns = (128, 32) if query.itemsize == 2 and bias is None else (64, 64)
+    tiles = math.ceil(queries / rows) * math.ceil(width / columns)
+    for_bias = queries * key.shape[2] if bias is not None and bias.requires_grad else 0
+    return windows * heads * (tiles * rows * columns + for_bias)
+
+
+def _allocate_briefly(values: int, device: torch.device) -> None:
+    torch.empty(values, device=device)
 
 
 def _names_dtype(args: Any, kwargs: dict[str, Any]) -> bool:

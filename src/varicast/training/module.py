@@ -43,6 +43,9 @@ class ForecastModule(LightningModule):
         wanted = self.settings.cuda_graphs
         self._step = with_graphs(self._objective[0], self.model, self.trainer, wanted)
 
+    def on_fit_end(self) -> None:
+        self._step = self._objective[0].forward  # a graph would hold on to its memory
+
     def training_step(self, sample: Sample) -> Tensor:
         return self._step(sample[0], self._predictor.truth(*sample))
 
