@@ -12,7 +12,7 @@ from pytest import approx
 from varicast import UserError
 from varicast.config.tables import table_options
 from varicast.data.splits import window_origins
-from varicast.io import files
+from varicast.io import packing
 from varicast.io.steps import Step
 from varicast.io.tables import load
 
@@ -160,7 +160,7 @@ def daily(*cells, separator=","):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "no rows of numbers"),
+        ("", "is empty"),
         ("date,a\n", "no rows of numbers"),
         ("d,x\n01/01/2024,1\n01/02/2024,2\n01/03/2024,3\n", "dataset.day_first"),
         (daily("1,234", "2,345", "3,456", separator=";"), "dataset.decimal"),
@@ -224,7 +224,7 @@ def test_values(text, options, expected):
 
 
 def test_a_file_past_the_limit_is_refused_unread(monkeypatch):
-    monkeypatch.setattr(files, "LIMIT", 1000)
+    monkeypatch.setattr(packing, "LIMIT", 1000)
     Path("t.csv.gz").write_bytes(gzip.compress(daily(*range(9)).encode() * 99))
     for source in (Path("t.csv.gz"), "\0" * 1001):
         with pytest.raises(UserError, match="the most that varicast reads"):

@@ -20,4 +20,4 @@ missing: null
 header: null
 decimal: null
 encoding: null
-sheet: 0
+sheet: null

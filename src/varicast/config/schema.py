@@ -83,7 +83,7 @@ class TableOptions(Section):
     header: bool | None
     decimal: Literal["point", "comma"] | None
     encoding: str | None
-    sheet: StrictInt | str
+    sheet: StrictInt | str | None
 
     @field_validator("timezone")
     @classmethod

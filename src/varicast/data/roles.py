@@ -65,7 +65,7 @@ def assign_roles(series: Panel, settings: Settings) -> Roles:
 
     step = Step(series.schema.freq) if series.schema.freq else None
     features: tuple[str, ...] = ()
-    if step and dataset.calendar is not None:
+    if step and step.calendar and dataset.calendar is not None:
         unit = step.calendar if dataset.calendar == "auto" else dataset.calendar
         features = calendar.feature_names(
             unit, integers=settings.model.get("embed") in ("fixed", "learned")

@@ -20,7 +20,7 @@ from varicast.files import file_checksum
 from varicast.io import tables
 from varicast.io.benchmarks import read_csv, read_npz
 from varicast.io.download import fetch
-from varicast.io.files import require_within_limit
+from varicast.io.packing import require_within_limit
 from varicast.io.panel import Panel
 from varicast.io.schema import TableSchema
 from varicast.io.steps import Step

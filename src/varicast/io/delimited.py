@@ -1,11 +1,18 @@
-"""Read delimited text, whatever its separator and whatever stands above or below the table."""
+"""Read delimited text: chardet finds the encoding, CleverCSV the separator, and Arrow parses."""
 
 import csv
 import io
 import re
-from collections import Counter
+from collections import deque
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import islice
+from pathlib import Path
+from typing import Any
 
+import chardet
 import clevercsv
 import pandas as pd
 import pyarrow as pa
@@ -13,110 +20,157 @@ import pyarrow.csv
 
 from varicast.config.schema import TableOptions
 from varicast.errors import UserError
-from varicast.io.header import find_header
-from varicast.io.numbers import Mark, evident_mark
-from varicast.io.sheet import Sheet, distinct_names
+from varicast.io.header import SAMPLE_ROWS, find_heading
+from varicast.io.numbers import MARKS, evident_mark
+from varicast.io.packing import unpacked
+from varicast.io.table import Table, distinct_names
 
-SAMPLE_BYTES = 1 << 21
-_SAMPLE_ROWS = 200
-_MARKS: dict[str | None, Mark] = {"point": ".", "comma": ","}
+_SAMPLE_BYTES = 1 << 21
+# A header is too little text to tell other code pages apart.
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_TEXT = pa.dictionary(pa.int32(), pa.string())
 
-
-def _opening_lines(data: bytes, encoding: str) -> list[str]:
-    text = bytes(data[:SAMPLE_BYTES]).decode(encoding, "replace").lstrip("\ufeff")
-    lines = list(islice(io.StringIO(text, newline=""), _SAMPLE_ROWS + 1))
-    return lines[:-1] if len(data) > SAMPLE_BYTES else lines  # the last may be cut
+Opener = Callable[[], AbstractContextManager[Any]]
 
 
-def read_text(data: bytes, encoding: str, options: TableOptions) -> Sheet:
-    lines = _opening_lines(data, encoding)
+def read_text(path: Path, options: TableOptions, join_header: bool) -> Table:
+    source: Opener = partial(unpacked, path)
+    with source() as file:
+        opening = file.read(_SAMPLE_BYTES)
+    found = chardet.detect(opening, include_encodings=_ENCODINGS)["encoding"]
+    encoding = options.encoding or found or "utf-8"
+    lines = _lines(opening, encoding)
     # Titles and footers would mislead, so the dialect is taken from the middle.
     middle = [line for line in lines[len(lines) // 2 :] if line.strip()][:10]
+    if middle and all(
+        re.fullmatch(r'"([^"]|"")*[,;]([^"]|"")*"\s*', x) for x in lines[:1] + middle
+    ):
+        raise UserError(
+            "Each line is wrapped in quotes as a whole, so it is one cell. Split the text into "
+            "columns in a spreadsheet, or export the file again."
+        )
     dialect = clevercsv.Sniffer().sniff("".join(middle), delimiters=",;\t|")
-    if dialect and dialect.delimiter:
-        return read_delimited(data, encoding, dialect.delimiter, options)
+    separator = dialect.delimiter if dialect else ""
+    if not separator:  # columns set apart by spaces, or only one
+        with source() as file:
+            text = _with_tabs(file.read().decode(encoding), lines, middle).encode()
+        source, encoding, separator = partial(pa.BufferReader, text), "utf-8", "\t"
+        lines = _lines(text[:_SAMPLE_BYTES], encoding)
 
-    # Columns set apart by spaces, or only one.
-    text = re.sub(r"(?m)^[ \t]+|[ \t]+(?=\r?$)", "", bytes(data).decode(encoding))
-    if middle and len(lines[0].split()) < len(middle[0].split()):  # one name for date and clock
-        text = re.sub(r"(\d[-/.]\d+) (\d\d?:\d\d)", r"\1T\2", text)
-    spaced = all(len(line.split()) > 1 for line in middle)
-    return read_delimited(
-        re.sub("[ \t]+", "\t" if spaced else " ", text).encode(), "utf-8", "\t", options
-    )
-
-
-def read_delimited(data: bytes, encoding: str, separator: str, options: TableOptions) -> Sheet:
-    reader = csv.reader(_opening_lines(data, encoding), delimiter=separator)
+    reader = csv.reader(lines, delimiter=separator)
     rows, lines_before = [], [0]
     for row in reader:
         rows.append([cell.strip() for cell in row])
         lines_before.append(reader.line_num)
-    header, start = find_header(rows, options.header)
-    body = [row for row in rows[start:] if any(row)]
-    if not body:
-        raise UserError("The file holds no rows of numbers.")
-    [(width, _)] = Counter(map(len, body)).most_common(1)
-    written = [str(index) for index in range(width)] if header is None else rows[header]
-    if any(any(row[len(written) : width]) for row in body):
-        raise UserError(
-            f"The header has {len(written)} names, and the rows have {width} cells between "
-            f"{separator!r}. If decimal commas are the cause, save the file with semicolons."
-        )
-    names = distinct_names([*written, *[""] * width][:width])
-
-    cells = islice((cell for row in body for cell in row[:50]), 1000)
-    mark = _MARKS.get(options.decimal) or evident_mark(cells) or ("." if separator == "," else None)
-    source = pa.csv.ReadOptions(
-        skip_rows=lines_before[start], column_names=names, encoding=encoding, block_size=1 << 23
-    )
-    frame, odd = _read_body(data, source, separator, mark, body[0])
-
-    notes = []
-    if header is None:
-        notes.append("There is no header: the columns are named 0, 1, ...")
-    elif any(map(any, rows[header + 1 : start])):
-        notes.append(f"Skipped {start - header - 1} line(s) below the header.")
-    if header:
-        notes.append(f"Skipped {lines_before[header]} line(s) above the header.")
+    heading = find_heading(rows, options, join_header)
+    cells = islice((cell for row in rows[heading.start :] for cell in row[:50]), 1000)
+    mark = MARKS.get(options.decimal) or evident_mark(cells) or ("." if separator == "," else None)
+    names, skipped = distinct_names(heading.names), lines_before[heading.start]
+    # While the mark is in doubt, fractions stay text until their whole column has been seen.
+    body = _Body(source, encoding, skipped, names, separator, mark or "\1")
+    frame, odd = body.read("".join(lines[skipped:]))
     if odd:
-        notes.append(f"Skipped {len(odd)} line(s) of another length, such as {odd[0][:40]!r}.")
-    return Sheet(frame, mark, tuple(notes))
+        heading.notes.append(f"Skipped {len(odd)} line(s) of another length: {odd[0][:40]!r}.")
+    return Table(frame, mark, heading.notes, cache(body.as_written))
 
 
-def _read_body(
-    data: bytes, source: pa.csv.ReadOptions, separator: str, mark: Mark | None, first_row: list[str]
-) -> tuple[pd.DataFrame, list[str]]:
-    """The rows, and the lines of another length that were passed over."""
-    names, odd = source.column_names, []
+def _lines(opening: bytes, encoding: str) -> list[str]:
+    text = opening.decode(encoding, "replace").lstrip("\ufeff")
+    lines = list(islice(io.StringIO(text, newline=""), SAMPLE_ROWS + 1))
+    return lines[:-1] if len(opening) == _SAMPLE_BYTES else lines  # the last may be cut
 
-    def on_odd_row(row: pa.csv.InvalidRow) -> str:
-        odd.append(row.text)
-        return "skip"
 
+def _with_tabs(text: str, lines: list[str], middle: list[str]) -> str:
+    width = len(middle[0].split()) if middle else 0
+    comments = [line for line in lines if line.startswith("#") and len(line.split()) > width / 2]
+    if len(comments) > 1 and re.fullmatch(r"[\d\W]+", next(x for x in lines if x[0] != "#")):
+        raise UserError(
+            "The header is spread over comment lines, so the columns cannot be named. Put one "
+            "line of names, without #, above the numbers."
+        )
+    text = re.sub(r"(?m)^(#(?= ))?[ \t]+|[ \t]+(?=\r?$)", "", text)
+    if middle and len(lines[0].split()) < width:  # one name for date and clock
+        text = re.sub(r"(\d[-/.]\d+) (\d\d?:\d\d)", r"\1T\2", text)
+    return re.sub("[ \t]+", "\t" if all(len(line.split()) > 1 for line in middle) else " ", text)
+
+
+@dataclass(frozen=True)
+class _Body:
+    """The rows below the header."""
+
+    source: Opener
+    encoding: str
+    skipped: int
+    names: list[str]
+    separator: str
+    mark: str
+
+    def read(self, opening: str) -> tuple[pd.DataFrame, list[str]]:
+        """The rows, and the lines of another length that were passed over."""
+        sample = replace(
+            self, source=partial(pa.BufferReader, opening.encode()), encoding="utf-8", skipped=0
+        )
+        # Left to infer types, Arrow holds the whole text in memory beside the table.
+        first, _ = sample._parse()
+        types = dict(zip(self.names, map(_wide_type, first.columns), strict=True))
+        try:
+            table, odd = self._parse(column_types=types)
+        except pa.ArrowInvalid:
+            zoned = {f.name: _TEXT for f in first.schema if getattr(f.type, "tz", None)}
+            table, odd = self._parse(column_types=zoned, auto_dict_encode=True)
+        self._require_harmless(odd)
+        return table.to_pandas(date_as_object=False, self_destruct=True), odd
+
+    def as_written(self, name: str) -> pd.Series:
+        return self._parse(column_types={name: _TEXT}, include_columns=[name])[0][0].to_pandas()
+
+    def _parse(self, **conversion: Any) -> tuple[pa.Table, list[str]]:
+        odd: list[str] = []
+
+        def skip(row: pa.csv.InvalidRow) -> str:
+            odd.append(row.text)
+            return "skip"
+
+        reading = pa.csv.ReadOptions(
+            skip_rows=self.skipped,
+            column_names=self.names,
+            encoding=self.encoding,
+            block_size=1 << 23,
+        )
+        parsing = pa.csv.ParseOptions(
+            delimiter=self.separator,
+            newlines_in_values=True,
+            invalid_row_handler=skip,
+            ignore_empty_lines=len(self.names) > 1,
+        )
+        converting = pa.csv.ConvertOptions(decimal_point=self.mark, **conversion)
+        with self.source() as file:
+            return pa.csv.read_csv(file, reading, parsing, converting), odd
+
+    def _require_harmless(self, odd: list[str]) -> None:
+        """Only a footer, a last line that was cut off, or a row without values may go."""
+        suspects = [text for text in odd if self.separator in text and re.search(r"\d", text)]
+        if not suspects:
+            return
+        with self.source() as file:
+            chunks = deque(iter(partial(file.read, 1 << 20), b""), maxlen=2)
+        ending = b"".join(chunks)[-2000:].decode(self.encoding, "ignore").rstrip()
+        for text in suspects:
+            footer = text in ending and not re.match(r"\W*\d", text)
+            if not (footer or ending.endswith(text.rstrip())):
+                raise UserError(
+                    f"This row does not have the {len(self.names)} cells of the others: {text[:80]}"
+                )
+
+
+def _wide_type(column: pa.ChunkedArray) -> pa.DataType:
+    """A type for a whole column, from its first rows."""
+    kind = column.type
+    if pa.types.is_integer(kind) and max(abs(n or 0) for n in column[:5].to_pylist()) > 2**53:
+        return kind
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind):
+        return pa.float64()
     # Arrow would turn times with offsets into UTC, and lose the local hour.
-    zoned = [
-        n
-        for n, cell in zip(names, first_row, strict=False)
-        if re.search(r":\d\d(\.\d+)? ?([-+]\d|Z)", cell)
-    ]
-    table = pa.csv.read_csv(
-        pa.BufferReader(data),
-        source,
-        pa.csv.ParseOptions(
-            delimiter=separator, invalid_row_handler=on_odd_row, ignore_empty_lines=len(names) > 1
-        ),
-        # While the mark is in doubt, fractions stay text until their whole column has been seen.
-        pa.csv.ConvertOptions(
-            column_types=dict.fromkeys(zoned, pa.string()), decimal_point=mark or "\1"
-        ),
-    )
-    ending = bytes(data[max(0, len(data) - 2000) :]).decode(source.encoding, "ignore").rstrip()
-    for text in odd:
-        # Only a footer, a last line that was cut off, or a row without values may go.
-        closes = ending.endswith(text.rstrip()) or (text in ending and not re.match(r"\W*\d", text))
-        if separator in text and re.search(r"\d", text) and not closes:
-            raise UserError(
-                f"This row does not have the {len(names)} cells of the others: {text[:80]}"
-            )
-    return table.to_pandas(date_as_object=False), odd
+    if pa.types.is_date(kind) or (pa.types.is_timestamp(kind) and not kind.tz):
+        return pa.timestamp("us")
+    return _TEXT

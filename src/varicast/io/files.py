@@ -1,61 +1,40 @@
-"""From a file of any usual kind to a frame with named columns."""
+"""From a file of any usual kind to a table with named columns."""
 
 import hashlib
-import re
 from pathlib import Path
 
-import chardet
 import pandas as pd
 import pyarrow as pa
-from pandas.io.common import get_handle
+import pyarrow.parquet
 
 from varicast.config.schema import TableOptions
 from varicast.errors import UserError, describe
 from varicast.files import written_whole
-from varicast.io.delimited import SAMPLE_BYTES, read_delimited, read_text
-from varicast.io.sheet import Sheet, from_frame
-
-LIMIT = 4 * 10**9
-"""Bytes, unpacked. Reading takes about four times a file's size in memory."""
+from varicast.io.delimited import read_text
+from varicast.io.packing import check_size
+from varicast.io.table import Table, from_frame
+from varicast.io.workbooks import read_workbook
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-# A header is too little text to tell other code pages apart.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_OTHER_FORMATS = {".tsf", ".ts", ".arff", ".json", ".jsonl", ".xml", ".html", ".pdf", ".nc", ".h5"}
 
 
-def require_within_limit(path: Path, size: int) -> None:
-    if size > LIMIT:
-        raise UserError(
-            f"{path} holds more than {LIMIT // 10**9} GB, the most that varicast reads. "
-            "Cut it to the rows and columns that you need."
-        )
-
-
-def open_sheet(path: Path, options: TableOptions) -> Sheet:
+def open_table(path: Path, options: TableOptions, *, join_header: bool = True) -> Table:
+    """`join_header` lets a header of two rows name the columns together."""
+    suffix = path.suffix.lower()
     try:
-        require_within_limit(path, path.stat().st_size)
-        if path.suffix.lower() in (".parquet", ".pq"):
-            return from_frame(pd.read_parquet(path))
-        if path.suffix.lower() in _WORKBOOKS:
-            cells = pd.read_excel(
-                path, options.sheet, header=None, dtype=object, engine="calamine", na_filter=False
+        if not path.stat().st_size:
+            raise UserError(f"{path} is empty: it has 0 bytes. Save or download it again.")
+        if suffix in _OTHER_FORMATS:
+            raise UserError(
+                f"{path}: the {suffix} format is not read. Save it as CSV, Excel or Parquet, "
+                "with a row per series and time."
             )
-            # A fourth decimal keeps a true 1.125 from being taken for thousands.
-            cells = cells.map(
-                lambda x: f"{x}0" if isinstance(x, float) and re.search(r"\.\d{3}$", str(x)) else x
-            )
-            return read_delimited(
-                cells.to_csv(header=False, index=False).encode(), "utf-8", ",", options
-            )
-        # Mapped, a plain file is read with no copy.
-        with get_handle(path, "rb", compression="infer", is_text=False) as handles:
-            packed = handles.compression["method"]
-            data = (
-                handles.handle.read(LIMIT + 1) if packed else pa.memory_map(str(path)).read_buffer()
-            )
-        require_within_limit(path, len(data))
-        found = chardet.detect(bytes(data[:SAMPLE_BYTES]), include_encodings=_ENCODINGS)
-        return read_text(data, options.encoding or found["encoding"] or "utf-8", options)
+        check_size(path)
+        if suffix in (".parquet", ".pq"):
+            return _read_parquet(path)
+        reader = read_workbook if suffix in _WORKBOOKS else read_text
+        return reader(path, options, join_header)
     except UserError:
         raise
     except Exception as error:  # every format's library has errors of its own
@@ -63,12 +42,22 @@ def open_sheet(path: Path, options: TableOptions) -> Sheet:
             error.strerror if isinstance(error, OSError) and error.strerror else describe(error)
         )
         raise UserError(f"Cannot read {path}: {reason[:300]}") from None
+    finally:
+        pa.default_memory_pool().release_unused()
+
+
+def _read_parquet(path: Path) -> Table:
+    # As dictionaries, ids take a few bytes a row, however long they are.
+    names = pa.parquet.read_schema(path).names
+    with pa.parquet.ParquetFile(path, read_dictionary=names) as file:
+        table = file.read()
+    return from_frame(table.to_pandas(date_as_object=False, self_destruct=True))
 
 
 def save_frame(frame: pd.DataFrame, folder: Path) -> Path:
     """Write `frame` as Parquet, under a name that its contents decide."""
     frame = from_frame(frame).frame
-    mixed = [name for name, kind in frame.dtypes.items() if kind.kind == "O"]
+    mixed = [name for name, kind in frame.dtypes.items() if kind.kind == "O" and kind != "category"]
     contents = frame.astype(dict.fromkeys(mixed, "string")).to_parquet()
     path = folder / f"{hashlib.sha256(contents).hexdigest()[:16]}.parquet"
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,121 +1,144 @@
-"""Put a table's rows on a regular grid of times, with one column per variate."""
+"""Put a table's rows on a regular grid of times, series by series."""
 
+from collections import Counter
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from varicast.errors import UserError
-from varicast.io.steps import Step, infer_step
+from varicast.io.steps import MINUTE, Step
 from varicast.io.times import Times
+
+_BLOCK_ROWS = 1 << 20
+"""Series are gridded about this many rows at a time, which bounds the temporary arrays."""
 
 
 class Grid(NamedTuple):
     values: NDArray[np.float64]
-    """[rows, ids * columns], with NaN for what is missing."""
-    times: Times
-    breaks: tuple[int, ...]
-    notes: list[str]
-
-
-class Spacing(NamedTuple):
-    step: Step
-    regular: bool
-    """Whether the times keep to the step. If not, their rows are averaged into it."""
-
-
-def _clock(times: Times, step: Step) -> pd.DatetimeIndex:
-    return times.local if step.on_wall_clock else times.instants
-
-
-def find_step(times: Times, ids: np.ndarray | None, freq: str | None, *, resample: bool) -> Spacing:
-    """Times finer than `freq` need `resample`, and coarser ones are refused."""
-    own = times if ids is None else times.take(np.flatnonzero(ids == pd.Series(ids).mode()[0]))
-    stamps = own.stamps
-    if not (stamps[1:] > stamps[:-1]).all():
-        own = own.take(np.unique(stamps, return_index=True)[1])
-    step = Step(freq) if freq else infer_step(own.local, own.instants)
-    regular = not freq or step.fits(_clock(own, step))
-    if not regular and not (
-        resample and own.instants.to_series().diff().median() < 1.1 * step.length
-    ):
-        found = infer_step(own.local, own.instants).name
-        raise UserError(f"The data has a step of {found}, and the model's is {freq}.")
-    if regular and ids is not None:  # the other series may be read at other moments
-        places = step.places(_clock(times, step).sort_values())
-        regular = np.abs(places - places.round()).max() <= 0.25
-    return Spacing(step, bool(regular))
+    """[rows, columns], or [rows, series * columns] side by side, with NaN for what is missing."""
+    clock: np.ndarray
+    """Each row's time, on the clock that the step follows."""
+    lengths: NDArray[np.int64]
+    """The rows of each series."""
+    breaks: NDArray[np.int64]
+    counts: Counter[str]
+    """Rows that were `merged` into others, of which some `repeated` a time; and `absent` rows."""
 
 
 def on_grid(
     values: NDArray[np.float64],
     times: Times,
-    ids: NDArray[np.intp] | None,
-    spacing: Spacing,
+    series: np.ndarray | None,
+    step: Step,
     max_gap: int,
+    *,
+    resample: bool,
+    side_by_side: bool,
 ) -> Grid:
-    """`ids` numbers each row's series."""
-    step, regular = spacing
-    notes: list[str] = []
-    stamps = times.stamps
-    if ids is None and times.instants.tz is None and step.is_exact(stamps):
-        return Grid(values, times, (), notes)
-    if not (stamps[1:] >= stamps[:-1]).all():
-        order = stamps.argsort(kind="stable")
-        values, times, ids = values[order], times.take(order), None if ids is None else ids[order]
+    """`series` numbers each row's series. Each keeps its own phase, unless `side_by_side`."""
+    clock, codes = times.clock(step), times.codes
+    origin = step.floor(clock[0]) if resample else clock[0]
+    # The wall clock goes back once a year.
+    positions = np.maximum.accumulate(step.positions(clock, origin))
+    exact = series is None and not resample and (np.diff(positions) == 1).all()
+    if exact and (codes[1:] > codes[:-1]).all():  # as most files are
+        return Grid(values, clock, np.array([len(clock)]), np.zeros(0, np.int64), Counter())
 
-    clock = _clock(times, step)
-    origin = step.origin(clock[0], averaging=not regular)
-    exact = step.places(clock.insert(0, origin))[1:] if origin != clock[0] else step.places(clock)
-    places = (exact.round() if regular else np.floor(exact + 1e-9)).astype(np.int64)
-    if regular and not (
-        step.months or step.business
-    ):  # jitter in the first time must not shift all
-        origin += (step.length * float(np.median(exact - places))).round(
-            "s" if step.length >= pd.Timedelta("1min") else "us"
-        )
-
-    count = 1 if ids is None else int(ids.max()) + 1
-    cells = places * count + (0 if ids is None else ids)
-    if ids is not None or not (np.diff(cells) > 0).all():
-        merged = pd.DataFrame(values).groupby(cells).mean()
-        if repeats := len(cells) - len(merged):
-            what = "repeated timestamps" if regular else f"further rows into steps of {step.name}"
-            notes.append(f"Averaged {repeats:,} {what}.")
-        values, cells = merged.to_numpy(), merged.index.to_numpy()
-    seen, rows = (
-        np.unique(cells // count, return_inverse=True)
-        if count > 1
-        else (cells, np.arange(len(cells)))
+    owners = np.zeros(len(codes), np.int8) if series is None or side_by_side else series
+    in_order = (owners[1:] > owners[:-1]) | (owners[1:] == owners[:-1]) & (codes[1:] >= codes[:-1])
+    order = None if in_order.all() else np.lexsort((codes, owners))
+    starts = np.r_[0, np.bincount(owners).cumsum()]
+    cuts = np.unique(starts[np.searchsorted(starts, np.r_[: len(codes) : _BLOCK_ROWS, len(codes)])])
+    gridder = _Gridder(step, clock, positions, origin if resample else None, max_gap)
+    blocks = []
+    for start, stop in pairwise(cuts):
+        rows = slice(start, stop) if order is None else order[start:stop]
+        lanes = series[rows] if series is not None and side_by_side else None
+        blocks.append(gridder.block(values[rows], codes[rows], owners[rows], lanes))
+    del order
+    if len(blocks) == 1:
+        return blocks[0]
+    before = np.cumsum([0, *(len(block.clock) for block in blocks)])
+    return Grid(
+        np.concatenate([block.values for block in blocks]),
+        np.concatenate([block.clock for block in blocks]),
+        np.concatenate([block.lengths for block in blocks]),
+        np.concatenate([block.breaks + rows for block, rows in zip(blocks, before, strict=False)]),
+        sum((block.counts for block in blocks), Counter()),
     )
 
-    # Short gaps become rows of NaN. A long one is left out, and starts a new stretch.
-    skipped = np.diff(seen) - 1
-    long = skipped > max_gap
-    row_of = np.r_[0, np.cumsum(np.where(long, 1, skipped + 1))]
-    total = int(row_of[-1]) + 1
-    if total * count != len(values) or count > 1:
-        table = np.full((total, count, values.shape[1]), np.nan)
-        table[row_of[rows], cells % count] = values
-        values = table.reshape(total, -1)
-    if filled := total - len(seen):
-        notes.append(f"Short gaps: {filled:,} absent row(s) count as missing cells.")
 
-    before = np.searchsorted(row_of, np.arange(total), "right") - 1
-    all_places = seen[before] + np.arange(total) - row_of[before]
-    grid = step.after(origin, all_places)
-    if step.on_wall_clock:
-        zone = times.instants.tz
-        placed = Times(grid, grid.tz_localize(zone, np.ones(total, bool), "shift_forward"))
-    else:
-        shifts = times.local - times.instants.tz_convert(None) if times.instants.tz else None
-        latest = np.searchsorted(places, all_places, "right") - 1
-        placed = Times(grid if shifts is None else grid.tz_convert(None) + shifts[latest], grid)
-    breaks = tuple(row_of[1:][long].tolist())
-    if breaks:
-        notes.append(
-            f"{len(breaks):,} gap(s) of more than {max_gap} rows split the series, the first after "
-            f"{placed.local[breaks[0] - 1]}. No window spans one."
-        )
-    return Grid(values, placed, breaks, notes)
+class _Gridder(NamedTuple):
+    step: Step
+    clock: np.ndarray
+    positions: NDArray[np.float64]
+    """Of each distinct time of `clock`, in steps."""
+    origin: np.generic | None
+    """The start of step 0, when rows are averaged into steps."""
+    max_gap: int
+
+    def block(
+        self,
+        values: NDArray[np.float64],
+        codes: np.ndarray,
+        owners: np.ndarray,
+        lanes: np.ndarray | None,
+    ) -> Grid:
+        """Grid whole series, whose rows are sorted by series (`owners`) and time (`codes`)."""
+        owners = (owners - owners[0]).astype(np.int64)
+        places, origins = self._places(codes, owners)
+        opens_step = np.r_[True, (places[1:] != places[:-1]) | (owners[1:] != owners[:-1])]
+        counts: Counter[str] = Counter()
+        width, cells = 1, np.arange(len(codes))
+        if lanes is not None or not opens_step.all():
+            cells = opens_step.cumsum() - 1
+            if lanes is not None:
+                width = int(lanes.max()) + 1
+                cells = cells * width + lanes
+            merged = pd.DataFrame(values).groupby(cells).mean()
+            if len(merged) < len(cells):
+                counts["merged"] = len(cells) - len(merged)
+                counts["repeated"] = int(pd.DataFrame({0: cells, 1: codes}).duplicated().sum())
+            values, cells = merged.to_numpy(), merged.index.to_numpy()
+            places, owners = places[opens_step], owners[opens_step]
+
+        # Short gaps become rows of NaN. A long one is left out, and starts a new stretch.
+        skipped = np.where(owners[1:] == owners[:-1], np.diff(places) - 1, 0)
+        long = skipped > self.max_gap
+        spans = np.r_[np.where(long, 1, skipped + 1), 1]  # grid rows from each step to the next
+        row_of, total = spans.cumsum() - spans, int(spans.sum())
+        counts["absent"] = total - len(places)
+        if counts["absent"] or width > 1:
+            table = np.full((total, width, values.shape[1]), np.nan)
+            table[row_of[cells // width], cells % width] = values
+            values = table.reshape(total, -1)
+            places, owners = (
+                (places - row_of).repeat(spans) + np.arange(total),
+                owners.repeat(spans),
+            )
+        clock = self.step.shift(origins[owners], places)
+        return Grid(values, clock, np.bincount(owners), row_of[1:][long], counts)
+
+    def _places(self, codes: np.ndarray, owners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's whole steps from its series' origin, and those origins."""
+        positions = self.positions[codes]
+        lengths = np.bincount(owners)
+        if self.origin is not None:
+            return np.floor(positions + 1e-9).astype(np.int64), np.full(len(lengths), self.origin)
+        ends = lengths.cumsum()
+        positions -= positions[ends - lengths][owners]
+        places = positions.round()
+        jitter, anchors = positions - places, ends - 1
+        if not jitter.any():
+            return (places - places[anchors][owners]).astype(np.int64), self.clock[codes[anchors]]
+        # The origin is a recent row of median jitter. A weekday that has moved stays moved.
+        taken = lengths.clip(max=5 if self.step.on_wall_clock else 1001)
+        recent = np.flatnonzero(np.arange(len(codes)) >= (ends - taken)[owners])
+        recent = recent[np.lexsort((jitter[recent], owners[recent]))]
+        anchors = recent[taken.cumsum() - taken + (taken - 1) // 2]
+        origins = self.clock[codes[anchors]]
+        if self.step.length >= MINUTE:
+            origins = pd.DatetimeIndex(origins).round("s").to_numpy()
+        return (places - places[anchors][owners]).astype(np.int64), origins

@@ -1,49 +1,119 @@
 """Find the header and the first row of data among a file's opening rows."""
 
 import re
-from collections.abc import Sequence
-from itertools import zip_longest
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise, zip_longest
+from typing import NamedTuple
 
+from varicast.config.schema import TableOptions
+from varicast.errors import UserError
+from varicast.io.across import find_periods
+from varicast.io.dates import looks_dated
 from varicast.io.numbers import MISSING
 
 Row = Sequence[str]
 
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-MONTH_NAME = (
-    r"(?<![a-z])(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)(?![a-z])"
-)
-_DATE = re.compile(
-    r"\d+[-/.:年]\d+[-/.:月]\d|\d{4}[-/ ]?[QWM]\d|^Q\d\W*\d{4}|\d{4}[-/]\d\d|^\d\d?/\d{4}$|\d{8}T\d"
-    rf"|{MONTH_NAME}\W*\d|\d\W*{MONTH_NAME}",
-    re.I,
-)
+SAMPLE_ROWS = 200
 _NUMBER = re.compile(r"[^\w]*\d[\d\W]*(e[-+]?\d+)?", re.I)
+_WITH_UNIT = re.compile(r"(\W|[A-Z]{3} )?[-\d.,]*\d ?\D{1,6}")
 
 
-def looks_dated(cell: str) -> bool:
-    return _DATE.search(cell) is not None
+class Heading(NamedTuple):
+    names: list[str]
+    """As written, one for each cell of a row of data."""
+    start: int
+    """The index of the first row of data."""
+    notes: list[str]
+
+
+def find_heading(rows: Sequence[Row], options: TableOptions, join_header: bool) -> Heading:
+    header, start = _locate(rows, options.header)
+    body = [row for row in rows[start:] if any(row)]
+    if not body:
+        raise UserError("The file holds no rows of numbers.")
+    [(width, _)] = Counter(map(len, body)).most_common(1)
+    if header is None:
+        records = [row for row in rows[:start] if sum(map(bool, row)) > 3 and row[0].isdecimal()]
+        if records and options.header is None:
+            raise UserError(
+                "The file has no header, and its lines are records of different kinds, such as "
+                f"{','.join(records[0])[:40]}. Save one table, with a header."
+            )
+        notes = ["There is no header: the columns are named 0, 1, ..."]
+        return Heading([str(index) for index in range(width)], start, notes)
+    if any(any(row[len(rows[header]) : width]) for row in body):
+        raise UserError(
+            f"The header has {len(rows[header])} names, and the rows have {width} cells. "
+            "If decimal commas are the cause, save the file with semicolons."
+        )
+
+    above = [[*row, *[""] * width][:width] for row in rows[:start]]
+    names, first, last = above[header], header, header
+    if join_header:
+        names[0] = re.sub(r"^#\s*(?=\w)", "", names[0])
+        names, first, last = _joined(above, header, body[0])
+    notes = [f"Skipped {first} line(s) above the header."] * bool(first)
+    if any(map(any, above[last + 1 :])):
+        notes.append(f"Skipped {start - last - 1} line(s) below the header.")
+    return Heading(names, start, notes)
+
+
+def _joined(above: list[list[str]], header: int, data: Row) -> tuple[list[str], int, int]:
+    """The names, and their first and last row. Two rows join where one leaves columns alike."""
+    used = [index for index, cell in enumerate(data[: len(above[header])]) if index and cell]
+
+    def tells_apart(names: Row) -> bool:
+        return len({names[index] for index in used} - {""}) == len(used)
+
+    names, first, last = above[header], header, header
+    for top in (header, header - 1) if not tells_apart(names) else ():
+        if 0 <= top < len(above) - 1 and any(above[top][1:]) and any(above[top + 1][1:]):
+            # A merged cell has its text in its first column only.
+            groups = list(accumulate(above[top], _filled_from_left))
+            pairs = zip(groups, above[top], above[top + 1], strict=True)
+            joined = [f"{group} {low}".strip() if low else own for group, own, low in pairs]
+            if tells_apart(joined):
+                names, first, last = joined, top, top + 1
+                break
+    # pandas writes the name of the index on a line of its own.
+    if len(above) - 1 > last and len(above) > 2 and above[-1][0] and not any(above[-1][1:]):
+        names, last = [above[-1][0], *names[1:]], len(above) - 1
+    return names, first, last
+
+
+def _filled_from_left(left: str, cell: str) -> str:
+    return cell or left
 
 
 def _is_value(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None or looks_dated(cell)
+    return bool(_NUMBER.fullmatch(cell) or _WITH_UNIT.fullmatch(cell)) or looks_dated(cell)
 
 
-def find_header(rows: Sequence[Row], has_header: bool | None) -> tuple[int | None, int]:
+def _mostly(test: Callable[[str], bool], cells: Row) -> bool:
+    cells = cells[:: 1 + len(cells) // 15]
+    return 2 * sum(map(test, cells)) > len(cells)
+
+
+def _holds_periods(row: Row) -> bool:
+    """Whether the row names periods in a way that could be taken for values."""
+    if len(row) < 4 or not _mostly(_is_value, row) or not (periods := find_periods(row)):
+        return False
+    return bool(periods.role) or (len(periods.labels) >= 12 and not _is_value(row[0]))
+
+
+def _locate(rows: Sequence[Row], has_header: bool | None) -> tuple[int | None, int]:
     """The index of the header, if there is one, and that of the first row of data."""
     filled = [index for index, row in enumerate(rows) if any(row)]
     lower = [rows[index] for index in filled[len(filled) // 2 :]]
     columns = [[cell for cell in cells if cell] for cells in zip_longest(*lower)]
 
-    def mostly(test: re.Pattern[str]) -> list[int]:
-        return [
-            i
-            for i, cells in enumerate(columns)
-            if 2 * sum(bool(test.search(c)) for c in cells) > len(cells)
-        ]
-
-    valued = [i for i, cells in enumerate(columns) if 2 * sum(map(_is_value, cells)) > len(cells)]
-    dated = [i for i in mostly(_DATE) if i in valued]
+    valued = [i for i, cells in enumerate(columns) if _mostly(_is_value, cells)]
+    dated = [i for i in valued if _mostly(looks_dated, columns[i])]
+    # Periods across the columns look like data, but no row below holds periods too.
+    for index, below in pairwise(filled[:12]) if has_header is not False else ():
+        if _holds_periods(rows[index]) and not _holds_periods(rows[below]):
+            return index, index + 1
 
     def is_data(row: Row) -> bool:
         cells = [row[i] if i < len(row) else "" for i in dated[:1] or valued]
@@ -68,16 +138,17 @@ def find_header(rows: Sequence[Row], has_header: bool | None) -> tuple[int | Non
     if has_header is False or (not above and start == len(rows)):
         return None, start
 
-    def likeness(index: int) -> tuple[bool, bool, bool, int]:
+    def header_rank(index: int) -> tuple[bool, bool, bool, int]:
         """Titles fill few cells, metadata stands apart or has another width, and units repeat."""
         row, names = rows[index], set(rows[index]) - {""}
-        enough = len(names) >= max(len(valued) / 2, min(2, len(valued)))
+        filled_cells = sum(map(bool, row)) if len(names) > 1 else len(names)
+        enough = filled_cells >= max(len(valued) / 2, min(2, len(valued)))
         adjoins = all(any(later) for later in rows[index : above[-1]])
         return enough, adjoins, len(row) == len(columns), sum(not _is_value(name) for name in names)
 
     # Beside two columns, a line of metadata is as full as the header, which then comes last.
-    header = max(above if len(columns) > 2 else reversed(above), key=likeness, default=None)
-    if header is not None and likeness(header)[0]:
+    header = max(above if len(columns) > 2 else reversed(above), key=header_rank, default=None)
+    if header is not None and header_rank(header)[0]:
         # A first row with a broken time is still data, for the reader to complain of.
         return header, next((i for i in above if i > header and has_values(rows[i])), start)
     if start < len(rows) and (has_header or (not dated and _are_ids(rows[start], columns))):

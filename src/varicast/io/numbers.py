@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import Literal
 
@@ -9,12 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from varicast.errors import UserError
+from varicast.errors import UserError, listed
 
 Mark = Literal[".", ","]
+MARKS: dict[str | None, Mark] = {"point": ".", "comma": ","}
 
 MISSING = frozenset(
     """na n/a n.a. nan -nan null none nil missing nd n.d. <na> nat - -- --- . .. ... ? \u2013 \u2014
+    : * ** *** ****
     #n/a #na #div/0! #value! #ref! #num! #name? #null! inf -inf +inf infinity -infinity""".split()  # noqa: SIM905
 ) | {""}
 
@@ -26,20 +29,26 @@ _FORMS = {
 }
 
 
-def _tidied(cell: str) -> str:
-    """Without currency and percent signs, and with any minus in front."""
-    text = (
-        unicodedata.normalize("NFKC", cell).casefold().replace("\u2212", "-").replace("\u2019", "'")
-    )
-    text = re.sub(r"\s*[$€£¥%]\s*", "", text).strip()
-    text = {"true": "1", "false": "0"}.get(text, text)
-    return re.sub(r"^\((.+)\)$|^(.+)-$", lambda found: f"-{found[1] or found[2]}", text)
+_MULTIPLIERS = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "T": 1e12, "mn": 1e6, "bn": 1e9}
+_MULTIPLIERS |= {"Tsd": 1e3, "Mio": 1e6, "Mrd": 1e9}
+_CURRENCY = r"\s*(?:(?:US|[RAC])?\$|[€£¥₹₩₽%]|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY)\b)\s*"
+_UNIT = re.compile(r"(.*\d)( ?(?:[^\W\d_]|°)[^\s\d]{0,7}[23]?)")
+
+
+def _tidied(cell: str) -> tuple[str, str]:
+    """The digits, with any minus in front and no currency or percent sign; and their suffix."""
+    text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").replace("\u2019", "'")
+    text, suffix = re.sub(_CURRENCY, "", text).strip(), ""
+    if not re.search(r"\d[eE][-+]?\d+$", text) and (found := _UNIT.fullmatch(text)):
+        text, suffix = found[1], found[2].rstrip(".")
+    text = {"true": "1", "false": "0"}.get(text.casefold(), text.casefold())
+    return re.sub(r"^\((.+)\)$|^(.+)-$", lambda found: f"-{found[1] or found[2]}", text), suffix
 
 
 def evident_mark(cells: Iterable[str]) -> Mark | None:
     """The decimal mark that most of the telling cells have. `1,234` tells nothing."""
     votes = 0
-    for cell in map(_tidied, cells):
+    for cell, _ in map(_tidied, cells):
         votes += bool(_FORMS["."].fullmatch(cell)) - bool(_FORMS[","].fullmatch(cell))
     return None if not votes else "." if votes > 0 else ","
 
@@ -54,31 +63,61 @@ def to_numbers(
         return column.to_numpy(np.float64, na_value=np.nan)
     if column.dtype.kind in "mM":
         return None
-    codes, distinct = pd.factorize(column.astype(str))
-    cells = [str(cell).strip() for cell in distinct]
-    absent = [cell.casefold() in MISSING or cell in missing for cell in cells]
-    written = [cell for cell, gone in zip(cells, absent, strict=True) if not gone]
-    own = evident_mark(written[:: 1 + len(written) // 2000])
-    form = _FORMS[own or mark or "."]
-
-    numbers = np.full(len(cells) + 1, np.nan)  # the last is for the code of an empty cell
-    for index, cell in enumerate(cells):
-        if not absent[index] and form.fullmatch(text := _tidied(cell)):
-            if not (own or mark) and re.search("[.,]", text):
-                raise UserError(
-                    f"In column {column.name}, the mark in '{cell}' may be for decimals or "
-                    "thousands. Set dataset.decimal=comma or dataset.decimal=point."
-                )
-            ignored = "[. ']" if (own or mark) == "," else "[, ']"
-            numbers[index] = float(re.sub(ignored, "", text).replace(",", "."))
-    values = numbers[codes]
-    unread = np.isnan(values) & ~np.array([*absent, True])[codes]
-    if unread.sum() > np.isfinite(values).sum():
+    codes, distinct = pd.factorize(column)
+    numbers = np.full(len(distinct) + 1, np.nan)  # the last is for the code of an empty cell
+    written: dict[int, str] = {}
+    for index, cell in enumerate(distinct.tolist()):
+        if isinstance(cell, int | float):  # among a workbook's text
+            numbers[index] = cell
+        elif (text := str(cell).strip()).casefold() not in MISSING and text not in missing:
+            written[index] = text
+    numbers[list(written)] = _parse(list(written.values()), mark, str(column.name))
+    failed = np.zeros(len(numbers), bool)
+    failed[list(written)] = np.isnan(numbers[list(written)])
+    unread = failed[codes]
+    if unread.sum() > np.isfinite(numbers)[codes].sum():
         return None
     if unread.any():
-        row = unread.argmax()
+        row = int(unread.argmax())
         raise UserError(
             f"Data row {column.index[row] + 1} of column {column.name} is '{column.iloc[row]}', "
             "not a number. Correct it, or name it in dataset.missing."
         )
-    return values
+    return numbers[codes]
+
+
+def _parse(cells: list[str], mark: Mark | None, name: str) -> list[float]:
+    """NaN for a cell that is no number. `<1` is read as half of its limit, and `>9` as 9."""
+    mark = evident_mark(cells[:: 1 + len(cells) // 2000]) or mark
+    form, ignored = _FORMS[mark or "."], "[. ']" if mark == "," else "[, ']"
+    numbers, suffixes = [], []
+    for cell in cells:
+        text, suffix = _tidied(cell.lstrip("<>≤≥= "))
+        valid = form.fullmatch(text)
+        if valid and not mark and re.search("[.,]", text):
+            raise UserError(
+                f"In column {name}, the mark in '{cell}' may be for decimals or "
+                "thousands. Set dataset.decimal=comma or dataset.decimal=point."
+            )
+        number = float(re.sub(ignored, "", text).replace(",", ".")) if valid else np.nan
+        numbers.append(number / 2 if cell.startswith("<") and number > 0 else number)
+        suffixes.append(suffix if valid else "")
+    factors = _factors(Counter(suffixes), name)
+    # Rounded, so that 1.09M is 1090000 exactly.
+    return [
+        float(f"{number * factors[suffix]:.15g}") if suffix else number
+        for number, suffix in zip(numbers, suffixes, strict=True)
+    ]
+
+
+def _factors(suffixes: Counter[str], name: str) -> dict[str, float]:
+    """What each suffix multiplies by: 1 for the column's unit, and NaN for a stray word."""
+    words = {suffix.strip() for suffix in suffixes} - {""}
+    # Alone and after a space, K is kelvin.
+    if words <= _MULTIPLIERS.keys() and (len(words) > 1 or not suffixes.keys() & {" K", " T"}):
+        return {suffix: _MULTIPLIERS.get(suffix.strip(), 1) for suffix in suffixes}
+    unprefixed = {re.sub("^[kKMGmμc](?=.)", "", word) for word in words}
+    if len(words) > 1 and len(unprefixed) == 1:
+        raise UserError(f"Column {name} mixes the units {listed(sorted(words))}. Convert to one.")
+    is_unit = len(words) == 1 and 2 * suffixes[""] < suffixes.total()
+    return dict.fromkeys(suffixes, 1 if is_unit else np.nan)

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from varicast.errors import UserError
-from varicast.io.schema import TableSchema
 
 _NINES = [10**digits - 1 + end for digits in range(3, 10) for end in (0, 0.9, 0.99, 0.999)]
 _CUSTOMARY = frozenset(
@@ -58,17 +57,18 @@ def _far_out(column: NDArray[np.float64], *, customary_only: bool) -> float | No
 
 def blank_sentinels(
     columns: dict[str, NDArray[np.float64]],
+    names: Sequence[str],
     named: Sequence[float] | None,
-    known: TableSchema | None,
-) -> tuple[tuple[tuple[str, float], ...], list[str]]:
-    """Replace sentinels by NaN; return those of each column, and notes.
+    known: Sequence[tuple[str, float]] | None,
+    notes: list[str],
+) -> tuple[tuple[str, float], ...]:
+    """Replace sentinels by NaN in the columns `names`, and return each with its column.
 
     With `named=None` they are looked for. New data for a trained model is often too short to judge
     an odd value by, so only the `known` and the customary ones count there.
     """
     counts: Counter[float] = Counter()
     found = []
-    notes = []
 
     def blank(name: str, value: float) -> None:
         if (hit := columns[name] == value).any():
@@ -76,12 +76,8 @@ def blank_sentinels(
             counts[value] += int(hit.sum())
             found.append((name, float(value)))
 
-    for name in columns:
-        earlier = (
-            [code for column, code in known.sentinels if column.casefold() == name.casefold()]
-            if known
-            else []
-        )
+    for name in names:
+        earlier = [code for column, code in known or () if column == name]
         for code in earlier if named is None else named:
             blank(name, code)
         while (value := _far_out(columns[name], customary_only=known is not None)) is not None:
@@ -95,5 +91,5 @@ def blank_sentinels(
                     f"set dataset.missing={value:.10g}; if it is real, set dataset.missing=[]."
                 )
             blank(name, value)
-    read = [f"Read {code:.10g} as missing, in {n:,} cell(s)." for code, n in counts.items()]
-    return tuple(found), read + notes
+    notes += [f"Read {code:.10g} as missing, in {n:,} cell(s)." for code, n in counts.items()]
+    return tuple(found)

@@ -1,160 +1,290 @@
-"""The step of a series: find it, place times on it, and continue it."""
+"""The step of a series: place times on it, and continue them."""
+
+import re
+from datetime import tzinfo
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.tseries import offsets
 from pandas.tseries.frequencies import to_offset
 
 from varicast.errors import UserError
 
-_DAY = pd.Timedelta(days=1)
-_UNITS = {"D": _DAY, **{unit: pd.Timedelta(1, unit) for unit in ("h", "min", "s", "ms", "us")}}
-_MONDAY = np.datetime64("1970-01-05")
+DAY, HOUR, MINUTE = (pd.Timedelta(1, unit) for unit in ("D", "h", "min"))
+MONDAY = np.datetime64("1970-01-05", "us")
+WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _MONTHS = {"M": 1, "Q": 3, "Y": 12}
 
 
 class Step:
-    """A fixed length, a number of business days or a number of months."""
+    """`Step(name)` gives the subclass that the name calls for.
+
+    `15min` and `W` have a fixed length, `MS` and `QE` count months, `B` and
+    `h Mon-Fri 09:00-16:00` skip closed times, and `1` is the step of an integer clock.
+    Arrays of times are numbers or datetime64, without a time zone.
+    """
+
+    length: pd.Timedelta = pd.Timedelta(0)
+    on_wall_clock = False
+    """Days follow the wall clock, whatever their length; hours follow the instants."""
+
+    def __new__(cls, name: str) -> "Step":
+        if re.fullmatch(r"[\d.]+(e-?\d+)?", name):
+            return super().__new__(Count)
+        if re.fullmatch(rf"\d*B|\S+ ({'|'.join(WEEKDAYS)}).*", name):
+            return super().__new__(OpeningHours)
+        monthly = re.fullmatch(r"\d*B?[MQY][SE](-\w+)?", name)
+        return super().__new__(Months if monthly else Fixed)
 
     def __init__(self, name: str) -> None:
-        try:
-            self._offset = offset = to_offset(name)
-            kind = offset.rule_code.partition("-")[0]
-            self.business = kind == "B"
-            self.months = offset.n * _MONTHS.get(kind.removeprefix("B")[:1], 0)
-            fixed = not (self.business or self.months)
-            self.length = _DAY * offset.n * (self.months // offset.n * 30 or 1)
-            if fixed:
-                self.length = 7 * _DAY * offset.n if kind == "W" else pd.Timedelta(offset.nanos)
-            if offset.n < 1:
-                raise ValueError
-        except (ValueError, ZeroDivisionError):
-            raise UserError(
-                f"dataset.freq={name} is not a step. Use one like 15min, h, D, B, W, MS or ME."
-            ) from None
         self.name = name
-        # Days follow the wall clock, whatever their length; hours follow the instants.
-        self.on_wall_clock = self.length >= _DAY
+        try:
+            valid = self._parse(name)
+        except (ValueError, ZeroDivisionError):
+            valid = False
+        if not valid:
+            raise UserError(
+                f"dataset.freq={name} is not a step. Use one like 15min, h, D, B, W, MS, ME or "
+                "'h Mon-Fri 09:00-16:00'."
+            )
+
+    def __getnewargs__(self) -> tuple[str]:
+        return (self.name,)
+
+    def _parse(self, name: str) -> bool:
+        raise NotImplementedError
 
     @property
-    def calendar(self) -> str:
-        """The unit whose calendar features suit it."""
-        if self.months:
-            return "m" if self.months < 12 else "y"
-        limits = {"w": 7 * _DAY, "d": _DAY, "h": _UNITS["h"], "min": _UNITS["min"]}
-        return next((unit for unit, least in limits.items() if self.length >= least), "s")
+    def calendar(self) -> str | None:
+        """The unit whose calendar features suit the step; None for an integer clock."""
+        limits = {"y": 360 * DAY, "m": 30 * DAY, "w": 7 * DAY, "d": DAY, "h": HOUR, "min": MINUTE}
+        units = list(limits)[0 if isinstance(self, Months) else 2 :]
+        return next((unit for unit in units if self.length >= limits[unit]), "s")
 
     @property
     def period(self) -> int:
         """Rows in the shortest usual season: an hour of seconds, a day, a week or a year."""
-        if self.business:
-            return 5 if self.length == _DAY else 1
-        if self.months:
-            return 1 if 12 % self.months else 12 // self.months
-        seasons = (
-            [_DAY, 7 * _DAY, 364 * _DAY]
-            if self.length >= _UNITS["min"]
-            else [_UNITS["min"], _UNITS["h"]]
-        )
-        return next(
-            (s // self.length for s in seasons if s > self.length and not s % self.length), 1
-        )
+        return 1
 
-    def origin(self, first: pd.Timestamp, *, averaging: bool) -> pd.Timestamp:
-        """The label of the step that holds `first`. Averages are labelled by their start."""
-        day = first.normalize()
-        if self.business:
-            return self._offset.rollback(day if averaging else first)
-        if self.months and averaging:
-            return day.replace(day=1, month=1 + (first.month - 1) // self.months * self.months)
-        if self._offset.rule_code in ("BMS", "BME"):  # a holiday may have moved it
-            return (
-                self._offset.rollback(first) if first.day < 15 else self._offset.rollforward(first)
-            )
-        return day + (first - day) // self.length * self.length if averaging else first
+    def positions(self, times: np.ndarray, origin: np.generic) -> NDArray[np.float64]:
+        """How many steps each time lies after `origin`, with fractions."""
+        raise NotImplementedError
 
-    def places(self, times: pd.DatetimeIndex) -> NDArray[np.float64]:
-        """How many steps each of the sorted `times` lies after the first."""
-        if self.months:
-            count = (12 * times.year + times.month).to_numpy()
-            return (count - count[0]) / self.months
-        if self.business:
-            days = times.to_numpy().astype("datetime64[D]")
-            return (np.busday_count(days[0], days) - 0.5 * ~np.is_busday(days)) / self._offset.n
-        return ((times - times[0]) / self.length).to_numpy()
+    def shift(self, starts: np.ndarray, counts: NDArray[np.int64]) -> np.ndarray:
+        """The times that lie `counts` steps after `starts`, element by element."""
+        raise NotImplementedError
 
-    def ticks(self, clock: pd.DatetimeIndex) -> NDArray[np.int64]:
-        """How many whole steps each time of the wall clock lies after a fixed Monday."""
-        times = clock.to_numpy()
-        if self.months:
-            return times.astype("datetime64[M]").astype(np.int64) // self.months
-        if self.business:
-            return np.busday_count(_MONDAY, times.astype("datetime64[D]")) // self._offset.n
-        return (times - _MONDAY) // self.length.to_timedelta64()
+    def floor(self, time: np.generic) -> np.generic:
+        """The start of the step that holds `time`, which labels an average."""
+        return time
 
-    def after(self, start: pd.Timestamp, places: NDArray[np.int64]) -> pd.DatetimeIndex:
-        """The times that lie `places` steps after `start`."""
-        if self.on_wall_clock and start.tz is not None:
-            local = self.after(start.tz_localize(None), places)
-            return local.tz_localize(start.tz, np.ones(len(local), bool), "shift_forward")
-        if not (self.months or self.business):
-            return start + pd.TimedeltaIndex(places * self.length.to_timedelta64())
-        anchored = self.business or self._offset.is_on_offset(start)
-        if anchored:
-            return pd.date_range(start, periods=places.max() + 1, freq=self._offset)[places]
-        return pd.DatetimeIndex(
-            [start + offsets.DateOffset(months=int(n) * self.months) for n in places]
-        )
+    def closed(self, times: np.ndarray) -> NDArray[np.bool_]:
+        """Which times lie outside the opening hours."""
+        return np.zeros(len(times), bool)
 
-    def is_exact(self, stamps: NDArray[np.datetime64]) -> bool:
-        """Whether each time follows the last by exactly this step, as in most files."""
-        fixed = not (self.months or self.business)
-        return fixed and bool((np.diff(stamps) == self.length.to_timedelta64()).all())
+    def ticks(self, clock: pd.Index) -> NDArray[np.int64]:
+        """Whole steps from a fixed Monday (or from 0) to each time, which give seasonal phases."""
+        return np.floor(self.positions(clock.to_numpy(), MONDAY)).astype(np.int64)
 
-    def fits(self, times: pd.DatetimeIndex) -> bool:
+    def after(self, start: pd.Index | pd.Timestamp | float, counts: NDArray[np.int64]) -> Any:
+        """An index of the times `counts` steps after `start`: one time, or one per count."""
+        starts = start if isinstance(start, pd.Index) else pd.Index([start])
+        if not isinstance(starts, pd.DatetimeIndex) or starts.tz is None:
+            return pd.Index(self.shift(starts.to_numpy(), counts))
+        plain = starts.tz_localize(None) if self.on_wall_clock else starts.tz_convert(None)
+        return self.in_zone(self.shift(plain.to_numpy(), counts), starts.tz)
+
+    def in_zone(self, times: np.ndarray, zone: tzinfo) -> pd.DatetimeIndex:
+        """Attach `zone` to times of the clock that this step follows."""
+        index = pd.DatetimeIndex(times)
+        if self.on_wall_clock:
+            return index.tz_localize(zone, np.ones(len(index), bool), "shift_forward")
+        return index.tz_localize("UTC").tz_convert(zone)
+
+    def fits(self, times: np.ndarray) -> bool:
         """Whether the sorted, distinct `times` keep to this step, but for gaps and jitter."""
-        if times.tz is None and self.is_exact(times.to_numpy()):
+        positions = self.positions(times, times[0])
+        gaps = np.diff(positions)
+        if (gaps == 1).all():
             return True
-        places = self.places(times)
-        steps = np.diff(places.round())
-        astray = (np.abs(places - places.round()) > 0.25).mean()
-        return astray <= 0.01 and (
-            not len(steps) or ((steps == 0).mean() <= 0.01 and (steps == 1).mean() >= 0.3)
-        )
+        # A weekly figure may move to another weekday, around holidays or for good.
+        weekly = self.length == 7 * DAY and (gaps % 1 < 1e-9).mean() > 0.7
+        astray = np.abs(positions - positions.round()) > (0.5 if weekly else 0.25)
+        steps = np.diff(positions.round())
+        return bool(max(astray.mean(), (steps == 0).mean()) <= 0.01 and (steps == 1).mean() >= 0.3)
 
 
-def infer_step(local: pd.DatetimeIndex, instants: pd.DatetimeIndex) -> Step:
-    """From sorted, distinct times."""
-    if len(local) < 2:
-        raise UserError("One point in time has no step. Give more rows.")
-    gaps = instants[:100_000].diff()[1:]
-    usual = gaps.sort_values()[len(gaps) // 3]
-    # From the roundest reading of the usual gap to the most exact.
-    rounded = [(round(usual / length), unit, length) for unit, length in _UNITS.items()]
-    names = [
-        f"{n}{unit}"
-        for n, unit, length in rounded
-        if abs(n * length / usual - 1) < 0.1 and n < 10**6
-    ]
-    if names[:1] == ["1D"] and local.day_of_week.max() < 5 and local[-1] - local[0] >= 7 * _DAY:
-        names.insert(0, "1B")
-    if usual > 27 * _DAY:
-        shares = {
-            kind: np.mean([to_offset(kind).is_on_offset(time) for time in local[:60]])
-            for kind in ("MS", "ME", "BMS", "BME")
-        }
-        kind = max(shares, key=shares.__getitem__)
-        monthly = f"{round(usual / (30.44 * _DAY))}{kind if shares[kind] > 0.7 else 'MS'}"
-        # Years, too, are often of equal length, but they keep their day of the month.
-        by_days = (gaps == usual).mean() > 0.8 and shares[kind] <= 0.7 and local.day.nunique() > 1
-        names = [*names, monthly] if by_days else [monthly, *names]
-    for name in names:
-        step = Step(name[1:] if name[0] == "1" and name[1].isalpha() else name)
-        if step.fits(local if step.on_wall_clock else instants):
-            return step
-    raise UserError(
-        f"The times have no regular step: a third of them lie within {usual} of the next. Set "
-        "dataset.freq to average the rows into steps, or dataset.time_column=none to take "
-        "them as they are."
-    )
+class Count(Step):
+    """The step of a clock of plain numbers."""
+
+    def _parse(self, name: str) -> bool:
+        self._size = int(name) if name.isdecimal() else float(name)
+        return self._size > 0
+
+    @property
+    def calendar(self) -> None:
+        return None
+
+    def positions(self, times: np.ndarray, origin: np.generic) -> NDArray[np.float64]:
+        return (times - origin) / self._size
+
+    def shift(self, starts: np.ndarray, counts: NDArray[np.int64]) -> np.ndarray:
+        return (starts + counts * self._size).round(9)
+
+    def ticks(self, clock: pd.Index) -> NDArray[np.int64]:
+        return np.floor(clock.to_numpy() / self._size + 0.25).astype(np.int64)
+
+
+class Fixed(Step):
+    """A step of one length, from microseconds to weeks."""
+
+    def _parse(self, name: str) -> bool:
+        offset = to_offset(name)
+        weeks = offset.rule_code.startswith("W-")
+        self.length = 7 * DAY * offset.n if weeks else pd.Timedelta(offset.nanos)
+        self.on_wall_clock = self.length >= DAY
+        self._span = self.length.as_unit("us").to_timedelta64()
+        return self.length >= pd.Timedelta(1, "us")
+
+    @property
+    def period(self) -> int:
+        seasons = [DAY, 7 * DAY, 364 * DAY] if self.length >= MINUTE else [MINUTE, HOUR]
+        fitting = (s for s in seasons if s > self.length and not s % self.length)
+        return next(fitting, self.length) // self.length
+
+    def positions(self, times: np.ndarray, origin: np.generic) -> NDArray[np.float64]:
+        return (times - origin) / self._span
+
+    def shift(self, starts: np.ndarray, counts: NDArray[np.int64]) -> np.ndarray:
+        return starts + counts * self._span
+
+    def floor(self, time: np.generic) -> np.generic:
+        day = time.astype("datetime64[D]")
+        return day + (time - day) // self._span * self._span
+
+
+class Months(Step):
+    """A number of months. Times keep their day, or the month's first or last (business) day."""
+
+    on_wall_clock = True
+
+    def _parse(self, name: str) -> bool:
+        offset = to_offset(name)
+        self._kind = offset.rule_code.partition("-")[0]
+        self._months = offset.n * _MONTHS[self._kind[-2]]
+        self.length = 30 * DAY * self._months
+        return self._months > 0
+
+    @property
+    def period(self) -> int:
+        return 1 if 12 % self._months else 12 // self._months
+
+    def positions(self, times: np.ndarray, origin: np.generic) -> NDArray[np.float64]:
+        index = pd.DatetimeIndex(np.append(times, origin))
+        # The day counts a little, as jitter does, so that a series' usual day can be found.
+        day = 0.2 * (index.day - 1) / (index.days_in_month - 1)
+        months = (12 * index.year + index.month + day).to_numpy()
+        return (months[:-1] - months[-1]) / self._months
+
+    def shift(self, starts: np.ndarray, counts: NDArray[np.int64]) -> np.ndarray:
+        month, day = starts.astype("datetime64[M]"), starts.astype("datetime64[D]")
+        days_in = (day - month).astype(np.int64)
+        target = month + counts * self._months
+        first, last = target.astype("datetime64[D]"), (target + 1).astype("datetime64[D]") - 1
+        dates = np.minimum(first + days_in, last)
+        business = self._kind.startswith("B")
+        if self._kind.endswith("E"):
+            ends = np.busday_offset(last, 0, "backward") if business else last
+            dates = np.where(days_in >= 24, ends, dates)
+        elif business:
+            dates = np.where(days_in < 5, np.busday_offset(first, 0, "forward"), dates)
+        return dates + (starts - day)
+
+    def floor(self, time: np.generic) -> np.generic:
+        month = time.astype("datetime64[M]")
+        return (month - month.astype(np.int64) % 12 % self._months).astype("datetime64[us]")
+
+    def ticks(self, clock: pd.Index) -> NDArray[np.int64]:
+        return clock.to_numpy().astype("datetime64[M]").astype(np.int64) // self._months
+
+
+class OpeningHours(Step):
+    """A step of a day or less that skips the same times every week.
+
+    The name lists the first and last open time: `h Mon-Fri 09:00-11:00,14:00-17:00; Sat
+    09:00-11:00`, or `D Mon-Sat`. `B` is `D Mon-Fri`.
+    """
+
+    on_wall_clock = True
+
+    def _parse(self, name: str) -> bool:
+        self._stride = 1
+        if name.endswith("B"):
+            self._stride, name = int(name[:-1] or 1), "D Mon-Fri"
+        unit, rules = name.split(" ", 1)
+        cell = pd.Timedelta(to_offset(unit).nanos)
+        starts: list[pd.Timedelta] = []
+        for rule in rules.split(";"):
+            days, _, hours = rule.strip().partition(" ")
+            spans = _ranges(hours) if hours else [("00:00", str(DAY - cell).split()[-1])]
+            times = [
+                time
+                for first, last in spans
+                for time in pd.timedelta_range(_time_of_day(first), _time_of_day(last), freq=cell)
+            ]
+            for first, last in _ranges(days):
+                weekdays = range(WEEKDAYS.index(first), WEEKDAYS.index(last) + 1)
+                starts += [day * DAY + time for day in weekdays for time in times]
+        self.length = cell * self._stride
+        self._cell = cell.as_unit("us").to_timedelta64()
+        self._zero = MONDAY + (min(starts) % cell).as_unit("us").to_timedelta64()
+        self._per_week = 7 * DAY // cell
+        self._open = np.unique([start // cell for start in starts])  # cells of the week
+        return self._stride > 0 and not DAY % cell
+
+    @property
+    def period(self) -> int:
+        _, per_day = np.unique(self._open // (self._per_week // 7), return_counts=True)
+        if self._stride > 1:
+            return 1
+        return int(per_day[0]) if per_day.min() == per_day.max() > 1 else len(self._open)
+
+    def _locate(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each time's cell, the running number of the last open cell, and whether it is that."""
+        early = self._cell // 4 * (self.length < DAY)  # jitter
+        cells = (times - self._zero + early) // self._cell
+        weeks, within = np.divmod(cells, self._per_week)
+        rank = np.searchsorted(self._open, within, "right") - 1
+        return cells, weeks * len(self._open) + rank, self._open[rank] == within
+
+    def closed(self, times: np.ndarray) -> NDArray[np.bool_]:
+        return ~self._locate(times)[2]
+
+    def positions(self, times: np.ndarray, origin: np.generic) -> NDArray[np.float64]:
+        times = np.append(times, origin)
+        cells, counts, is_open = self._locate(times)
+        jitter = ((times - self._zero) / self._cell - cells) * (self.length < DAY)
+        positions = counts + np.where(is_open, jitter, 0.5)
+        return (positions[:-1] - positions[-1]) / self._stride
+
+    def shift(self, starts: np.ndarray, counts: NDArray[np.int64]) -> np.ndarray:
+        cells, reached, _ = self._locate(starts)
+        weeks, rank = np.divmod(reached + counts * self._stride, len(self._open))
+        return starts + (weeks * self._per_week + self._open[rank] - cells) * self._cell
+
+    def floor(self, time: np.generic) -> np.generic:
+        start = self._zero + (np.array([time]) - self._zero) // self._cell * self._cell
+        return self.shift(start, np.zeros(1, np.int64))[0]
+
+    def ticks(self, clock: pd.Index) -> NDArray[np.int64]:
+        return self._locate(clock.to_numpy())[1] // self._stride
+
+
+def _ranges(text: str) -> list[tuple[str, str]]:
+    """`a-b,c` is [(a, b), (c, c)]."""
+    return [(part.split("-")[0], part.split("-")[-1]) for part in text.split(",")]
+
+
+def _time_of_day(text: str) -> pd.Timedelta:
+    return pd.Timedelta(text if text.count(":") > 1 else f"{text}:00")

@@ -9,35 +9,81 @@ import pandas as pd
 
 from varicast.config.schema import TableOptions
 from varicast.config.tables import table_options
-from varicast.io.files import open_sheet
+from varicast.errors import UserError
+from varicast.io.across import melt
+from varicast.io.arrange import arrange, blank_rows, choose_step
+from varicast.io.detection import detect_schema
+from varicast.io.files import open_table
 from varicast.io.panel import Panel
-from varicast.io.schema import TableSchema
-from varicast.io.sheet import Sheet, from_frame
-from varicast.io.understand import understand
+from varicast.io.records import missing_numbers, missing_words, read_columns, with_ids, with_times
+from varicast.io.schema import TableSchema, find_names
+from varicast.io.sentinels import blank_sentinels
+from varicast.io.table import Table, from_frame
+from varicast.io.time_columns import find_time_columns
 
 Source = pd.DataFrame | str | PathLike[str]
 
 
 def detect(source: Source, options: TableOptions | None = None) -> TableSchema:
     """Find how a table is to be read. `options` settle what they name."""
-    return load(source, options)[0].schema
-
-
-def read(source: Source, schema: TableSchema, **overrides: Any) -> tuple[Panel, list[str]]:
-    """Read a table as `schema` says, with notes for the user. `overrides` are `dataset.*` keys."""
-    options = table_options(None, {**schema.options, **overrides})
-    return understand(_open(source, options), options, schema)
+    options = options or table_options(None, {})
+    return detect_schema(_open(source, options), options)[0]
 
 
 def load(source: Source, options: TableOptions | None = None) -> tuple[Panel, list[str]]:
-    """Detect and read, opening the file once."""
+    """Detect and read, parsing the table once. Returns notes for the user too."""
     options = options or table_options(None, {})
-    panel, notes = understand(_open(source, options), options)
-    given = options.model_dump(include=set(TableOptions.model_fields), exclude_none=True)
-    return replace(panel, schema=replace(panel.schema, options=given)), notes
+    schema, records, columns = detect_schema(_open(source, options), options)
+    return arrange(records, columns, schema, options.max_gap, training=True), records.notes
 
 
-def _open(source: Source, options: TableOptions) -> Sheet:
+def read(source: Source, schema: TableSchema, **overrides: Any) -> tuple[Panel, list[str]]:
+    """Read a table into the columns, step and codes of `schema`, with notes for the user.
+
+    The table may be saved in another way than the one that the schema was detected in.
+    `overrides` are `dataset.*` keys.
+    """
+    options = table_options(None, {**schema.options, **overrides})
+    table = _open(source, options, format1=schema.format1)
+    melted = melt(table, options.time_column, missing_words(options)) if schema.across else None
+    table = melted.table if melted else table
+    time_columns = melted.time_columns if melted else _time_columns(table, schema, options)
+    records, schema = with_times(table, replace(schema, time_columns=time_columns), options)
+
+    names = table.names
+    id_columns = [names[i] for i in find_names(schema.id_columns, names, "dataset.id_column")]
+    records = with_ids(records, id_columns, options.ids, lenient=not schema.pivoted)
+    if records.ids:
+        records.ids.frame.columns = pd.Index(schema.id_columns)
+    wanted = [*schema.value_columns, *schema.static_columns]
+    columns = read_columns(records.table, wanted, schema, options)
+    numeric = [name for name in schema.value_columns if name not in schema.categories]
+    blank_sentinels(columns, numeric, missing_numbers(options), schema.sentinels, records.notes)
+    schema = choose_step(records, blank_rows(columns, schema.value_columns), schema, schema.freq)
+    return arrange(records, columns, schema, options.max_gap, training=False), records.notes
+
+
+def _open(source: Source, options: TableOptions, *, format1: bool = False) -> Table:
     if isinstance(source, str | PathLike):
-        return open_sheet(Path(source).expanduser(), options)
-    return from_frame(source if isinstance(source, pd.DataFrame) else pd.DataFrame(source))
+        table = open_table(Path(source).expanduser(), options, join_header=not format1)
+    else:
+        table = from_frame(source if isinstance(source, pd.DataFrame) else pd.DataFrame(source))
+    if table.frame.empty:
+        raise UserError("The table has no rows.")
+    return replace(table, as_written=None) if format1 else table
+
+
+def _time_columns(table: Table, schema: TableSchema, options: TableOptions) -> tuple[str, ...]:
+    """The schema's time columns, or whichever hold the time in this table."""
+    if schema.freq is None:
+        return ()
+    by_folded = {name.casefold(): name for name in table.names}
+    for names in (options.time_column, schema.time_columns):
+        if names and all(name.casefold() in by_folded for name in names):
+            return tuple(table.names[i] for i in find_names(names, table.names, ""))
+    if found := find_time_columns(table.frame, (*schema.value_columns, *schema.id_columns)):
+        return found
+    raise UserError(
+        f"The model was trained with the time in {' + '.join(schema.time_columns)}, and this "
+        "table has no time column."
+    )

@@ -1,246 +1,359 @@
-"""Find a table's time and read it."""
+"""Read the columns that hold a table's time."""
 
 import re
 from collections.abc import Sequence
-from datetime import timedelta, timezone
-from itertools import takewhile
-from typing import Any, NamedTuple
+from dataclasses import replace
+from datetime import timedelta, timezone, tzinfo
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from varicast.errors import UserError
-from varicast.io.dates import read_dates
-from varicast.io.header import MONTHS, looks_dated
+from varicast.io import dates
+from varicast.io.names import mentions_date, time_role
+from varicast.io.schema import TableSchema
+from varicast.io.steps import Step
+from varicast.io.table import cell_text, compact
 
-_PARTS = ("year", "month", "day", "hour", "minute", "second")
-_QUARTER, _YEAR_DAY = ("quarter", "qtr"), ("doy", "dayofyear", "day_of_year", "yday")
-_TIME_NAME = re.compile(
-    r"date|datum|fecha|time|timestamp|date[ _]?time|ds|ts|epoch|unix(_?time)?|period|month|quarter",
-    re.I,
-)
-_CLOCK = (
-    r"(?P<h>\d\d?)(?:[:.](?P<m>\d\d)(?:[:.](?P<s>\d\d(?:[.,]\d+)?))?|(?= ?[AaPp][Mm]))"
-    r"\s*(?P<half>[AaPp][Mm])?"
-)
 # Minutes east of UTC. CST and IST are left out: each names several zones.
 _ZONES = {"CET": 60, "CEST": 120, "EET": 120, "EEST": 180, "BST": 60, "EST": -300, "EDT": -240}
 _ZONES |= {"CDT": -300, "MST": -420, "MDT": -360, "PST": -480, "PDT": -420, "JST": 540}
-_ZONE = rf"(?: Uhr)?(?:\s*(?P<zone>Z|UTC|GMT|{'|'.join(_ZONES)}|(?:UTC|GMT)?[-+]\d\d?:?(?:\d\d)?))?"
-# The last part is the end of a span, such as `... 10:00 - 01.02.2024 11:00`.
-_STAMP = re.compile(rf"^(?P<date>.*?)(?:(?:,?\s+(?:- )?|T|_){_CLOCK}{_ZONE}(?: - .*)?)?$")
+CLOCK = (
+    r"(?P<h>\d\d?)[:.h](?P<m>\d\d)(?:[:.](?P<s>\d\d(?:[.,]\d+)?))?"
+    r"\s*(?:(?P<half>[AaPp])\.?[Mm]\.?|Uhr)?"
+    rf"\s*(?P<zone>Z|UTC|GMT|{'|'.join(_ZONES)}|(?:UTC|GMT)?[-+]\d\d?:?(?:\d\d)?)?"
+    # The end of a span, a zone's long name, or a mark on the hour that is repeated in autumn.
+    r"(?: - .*| ?[(\[].*| ?DST|\*)?"
+)
+_STAMP = rf"^(?P<date>.*?\d.*?)(?:(?:,?\s+(?:- |at )?|[T_:]){CLOCK})?$"
+_CLOCK_REWRITES = (
+    (r"^(\d{8})[T :_](\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4"),
+    (r"^(\d{8})[T :_](\d\d)(\d\d)", r"\1 \2:\3"),
+    (r"^(\d{4}-\d\d-\d\d)[T ](\d\d)$", r"\1 \2:00"),
+    (r" (\d\d?) ?([AaPp][Mm])$", r" \1:00 \2"),
+    (r"^(\D.*) (\d\d:\d\d:\d\d.*) (\d{4})$", r"\1 \3 \2"),  # the year last, as `date` prints it
+)
 
 
 class Times(NamedTuple):
-    local: pd.DatetimeIndex
-    """What the clock on the wall showed."""
-    instants: pd.DatetimeIndex
-    """The same with a time zone, where the table has one."""
-    day_first: bool | None = None
+    """A time for each row, as an index into the sorted, distinct times."""
+
+    codes: np.ndarray
+    """[rows]; -1 where a row has no time."""
+    instants: np.ndarray
+    """Numbers, or datetime64[us], which are in UTC if there is a `zone`."""
+    local: np.ndarray
+    """What the wall clock showed at each instant."""
+    zone: tzinfo | None = None
 
     @property
-    def stamps(self) -> np.ndarray:
-        """The instants as plain datetime64."""
-        return (self.instants.tz_convert(None) if self.instants.tz else self.instants).to_numpy()
+    def dated(self) -> bool:
+        return self.instants.dtype.kind == "M"
 
-    def take(self, rows: np.ndarray) -> "Times":
-        return Times(self.local[rows], self.instants[rows], self.day_first)
+    def clock(self, step: Step) -> np.ndarray:
+        return self.local if step.on_wall_clock else self.instants
+
+    def shown(self, code: int) -> str:
+        return str(pd.Index(self.local[[code]])[0]).removesuffix(" 00:00:00")
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Keep some rows, all with a time, and only the times that they have."""
+        codes, used = self.codes[rows], np.zeros(len(self.instants), bool)
+        used[codes] = True
+        codes = compact(used.cumsum() - 1, len(used))[codes]
+        return self._replace(codes=codes, instants=self.instants[used], local=self.local[used])
+
+    def in_zone(self, name: str) -> Self:
+        instants = pd.DatetimeIndex(self.instants, tz="UTC").tz_convert(name)
+        return self._replace(local=instants.tz_localize(None).to_numpy(), zone=instants.tz)
 
 
-def _sample(column: pd.Series) -> list[str]:
-    return [str(cell).strip() for cell in column.iloc[:: 1 + len(column) // 20].dropna()]
-
-
-def find_time_columns(frame: pd.DataFrame) -> tuple[str, ...]:
-    kinds = dict(frame.dtypes)
-    stamps = [name for name, kind in kinds.items() if kind.kind == "M"]
-    clocks = [name for name, kind in kinds.items() if kind.kind == "m"]
-    for name in [name for name, kind in kinds.items() if kind.kind not in "Mmbiuf"]:
-        cells = _sample(frame[name])
-        if 2 * sum(
-            bool(re.fullmatch(_CLOCK + _ZONE, c)) and (":" in c or c.count(".") > 1) for c in cells
-        ) > len(cells):
-            clocks.append(name)
-        elif 2 * sum(map(looks_dated, cells)) > len(cells):
-            stamps.append(name)
-    # 01.02.24 is a date, unless something else is.
-    if not stamps and clocks and ":" not in _sample(frame[clocks[0]])[0]:
-        stamps.append(clocks.pop(0))
-    parts = {name.casefold(): name for name in kinds if name.casefold() in _PARTS}
-    if not stamps and "year" in parts:
-        named = [parts[part] for part in takewhile(parts.__contains__, _PARTS)]
-        finer = [name for name in kinds if name.casefold() in (*_QUARTER, *_YEAR_DAY)]
-        return (*named, *{1: finer[:1], 3: clocks[:1]}.get(len(named), ()))
-    stamps = stamps or [
-        name
-        for name in kinds
-        if _TIME_NAME.fullmatch(name) and _from_number(frame[name].dropna()[:50]) is not None
-    ]
-    # Better an error than a series that is silently taken in file order.
-    stamps = stamps or [
-        n for n, kind in kinds.items() if kind.kind not in "biuf" and _TIME_NAME.fullmatch(n)
-    ]
-    if not stamps:
-        return ()
-    # Of several, such as the time of a reading and the date of the export, the one that varies.
-    stamps.sort(key=list(kinds).index)
-    stamp = max(stamps, key=lambda name: frame[name][:1000].nunique()) if stamps[1:] else stamps[0]
-    if any(re.search(r"\d:\d\d", cell.replace("00:00:00", "")) for cell in _sample(frame[stamp])):
-        return (stamp,)
-    return (stamp, *(clocks[:1] or [parts[part] for part in _PARTS[3:] if part in parts]))
+class _Parsed(NamedTuple):
+    local: np.ndarray
+    offsets: np.ndarray | None = None
+    """The wall clock less UTC."""
+    zone: tzinfo | None = None
+    day_first: bool | None = None
+    time_format: str | None = None
 
 
 def read_times(
-    frame: pd.DataFrame, names: Sequence[str], day_first: bool | None, hint: bool | None
-) -> Times:
-    """Unreadable times are NaT. `hint` settles day and month where the column cannot."""
-    first, *others = (frame[name] for name in names)
-    if others and first.dtype.kind != "M" and _part(first).between(1000, 2999).mean() > 0.5:
-        first, others = _from_year(first, others)
-    if len(others) == 1 and others[0].dtype.kind != "m" and _part(others[0]).isna().mean() > 0.5:
-        if first.dtype.kind in "Miuf":
-            first = pd.Series(
-                _read_column(first, None, None).local.strftime("%Y-%m-%d"), first.index
-            )
-        days = first.astype(str).str.strip().str.removesuffix(" 00:00:00")
-        return _from_text(days + " " + others[0].astype(str).str.strip(), day_first, hint)
-    times = _read_column(first, day_first, hint)
+    frame: pd.DataFrame, schema: TableSchema, day_first: bool | None
+) -> tuple[Times, TableSchema]:
+    """Read `schema.time_columns`, and add to the schema how they are written.
+
+    What the schema already says of that is followed where the cells leave a choice.
+    """
+    codes, columns = _distinct_rows(frame, schema.time_columns)
+    parsed = _parse(columns, schema, day_first)
+    local = parsed.local
+    instants = local if parsed.offsets is None else local - parsed.offsets
+    ranks = np.arange(len(local))
+    if not (instants[1:] > instants[:-1]).all() or pd.isna(instants[0]):
+        timed = np.flatnonzero(~pd.isna(instants))
+        ranks[:] = -1
+        instants, first, ranks[timed] = np.unique(instants[timed], True, True)
+        local = local[timed[first]]
+    if local.dtype.kind == "f" and not (local % 1).any():
+        instants = local = local.astype(np.int64)
+    ranks = compact(ranks, len(local))
+    times = Times(ranks if codes is None else ranks[codes], instants, local, parsed.zone)
+    return times, replace(schema, day_first=parsed.day_first, time_format=parsed.time_format)
+
+
+def _distinct_rows(
+    frame: pd.DataFrame, names: Sequence[str]
+) -> tuple[np.ndarray | None, list[pd.Series]]:
+    """Each spelling is parsed once. The codes are None where no row repeats another."""
+    columns = [frame[name] for name in names]
+    if len(columns) > 1:
+        codes = frame.groupby(list(names), sort=False, dropna=False).ngroup().to_numpy()
+        first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
+        return codes, [column.iloc[first].reset_index(drop=True) for column in columns]
+    if columns[0].dtype.kind in "Mif" and len(frame) < 10**6 and columns[0].is_monotonic_increasing:
+        return None, columns
+    codes, distinct = pd.factorize(columns[0], use_na_sentinel=False)
+    return codes, [pd.Series(distinct, name=names[0])]
+
+
+def _parse(columns: list[pd.Series], schema: TableSchema, day_first: bool | None) -> _Parsed:
+    first, *others = columns
+    if first.dtype.kind == "M":
+        index = pd.DatetimeIndex(first).as_unit("us")
+        parsed = _Parsed(index.tz_localize(None).to_numpy(), zone=index.tz)
+        if index.tz:
+            parsed = parsed._replace(offsets=parsed.local - index.tz_convert(None).to_numpy())
+    elif not others and is_clock(first):
+        parsed = _Parsed(_time_of_day(first, 1).local / np.timedelta64(1, "s"))
+    elif np.isnan(as_numbers(first[:50])).mean() > 0.5:
+        parsed = _from_text(first, day_first, schema.day_first, divided=bool(others))
+    elif others and holds_years(numbers := as_numbers(first)):
+        days, others = _from_year(numbers, others)
+        parsed = _Parsed(days)
+    else:
+        numbers = as_numbers(first)
+        # Only a date can be followed by a time of day.
+        form = number_format(numbers, "date" if others else str(first.name), schema)
+        if others and form == "number":
+            raise UserError(f"Column {first.name} is no date or year. Check dataset.time_column.")
+        local = numbers if form == "number" else dates.from_numbers(numbers, form)
+        parsed = _Parsed(local, time_format=form)
     for column, seconds in zip(others, (3600, 60, 1), strict=False):
-        shift = pd.TimedeltaIndex(column) if column.dtype.kind == "m" else _shift(column, seconds)
-        times = Times(times.local + shift, times.instants + shift, times.day_first)
-    return times
+        clock = _time_of_day(column, seconds)
+        parsed = parsed._replace(local=parsed.local + clock.local)
+        if clock.offsets is not None:
+            parsed = parsed._replace(offsets=clock.offsets)
+    if parsed.offsets is not None and parsed.zone is None:  # forecasts keep the last offset
+        latest = pd.Series(parsed.offsets)[pd.Series(parsed.local).argmax()]
+        parsed = parsed._replace(zone=timezone(timedelta(seconds=latest.total_seconds())))
+    return parsed
 
 
-def _from_year(years: pd.Series, others: list[pd.Series]) -> tuple[pd.Series, list[pd.Series]]:
+def as_numbers(column: pd.Series) -> np.ndarray:
+    """Numbers, also from `d_12`, `Q3` and the names of months; NaN for anything else."""
+    if column.dtype == np.int64:
+        return column.to_numpy()
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(float, na_value=np.nan)
+    text = _text(column)
+    numbered = text.str.replace(r"^[^\W\d]{1,7}[ _]?(\d{1,4})$", r"\1", regex=True)
+    plain = text.where(text.map(dates.looks_dated).astype(bool), numbered)
+    numbers = pd.to_numeric(plain.str.replace(r"^(\d+),(\d+)$", r"\1.\2", regex=True), "coerce")
+    if numbers.isna().mean() > 0.5:
+        numbers = text.map(dates.month_number)
+    return numbers.to_numpy(float, na_value=np.nan)
+
+
+def holds_years(numbers: np.ndarray) -> bool:
+    return bool(((numbers >= 1000) & (numbers < 3000)).mean() > 0.5)
+
+
+def is_clock(column: pd.Series) -> bool:
+    """Whether the column holds times of day."""
+    if column.dtype.kind != "O":
+        return column.dtype.kind == "m"
+    cells = sample(column)
+    return 2 * sum(":" in cell and bool(re.fullmatch(CLOCK, cell)) for cell in cells) > len(cells)
+
+
+def sample(column: pd.Series) -> list[str]:
+    cells = (cell_text(cell) for cell in column.iloc[:: 1 + len(column) // 23].dropna())
+    return [cell for cell in cells if cell]
+
+
+def number_format(numbers: np.ndarray, name: str, known: TableSchema | None = None) -> str:
+    """The key of `dates.NUMBER_FORMATS` that reads nearly all the numbers, else `number`."""
+    if known and known.time_format == "number":
+        return "number"
+    numbers = np.unique(numbers[~np.isnan(numbers)])
+    numbers = numbers[:: 1 + len(numbers) // 500]
+    role, forms = time_role(name), list(dates.NUMBER_FORMATS)
+    trained = known is not None and known.freq is not None
+    if not trained and role in ("step", "hour", "minute", "second"):
+        forms = list(dates.UNIX_UNITS)
+    elif not (trained or _may_be_days(numbers, name)):
+        forms = [form for form in forms if form not in ("excel", "%y%m%d")]
+    if role != "quarter" and not (known and known.time_format == "%Y%q"):
+        forms = [form for form in forms if form != "%Y%q"]
+    usual = (known and known.time_format) or {"week": "%G%V"}.get(role or "")
+    shares = {}
+    for form in sorted(forms, key=lambda form: form != usual):
+        low, high = (1000, 2200) if (form, role) == ("%Y", "year") else dates.NUMBER_FORMATS[form]
+        if 10 * len(within := numbers[(numbers >= low) & (numbers < high)]) > 9 * len(numbers):
+            shares[form] = (~np.isnat(dates.from_numbers(within, form))).sum() / len(numbers)
+    best = max(shares, key=shares.__getitem__, default="number")
+    return best if shares.get(best, 0) > 0.9 else "number"
+
+
+def _may_be_days(numbers: np.ndarray, name: str) -> bool:
+    """Elapsed seconds are as large as a spreadsheet's days, so the name or the gaps must tell."""
+    if len(numbers) < 2:
+        return False
+    gap = float(np.median(np.diff(numbers)))
+    if mentions_date(name):
+        return gap < 400
+    decimal = np.allclose(numbers, numbers.round(3), rtol=0, atol=1e-6)
+    return not decimal and gap < 1 and np.allclose(numbers * 1440, np.round(numbers * 1440), 0, 0.1)
+
+
+def _from_year(years: np.ndarray, others: list[pd.Series]) -> tuple[np.ndarray, list[pd.Series]]:
     """The dates that a year and its finer parts give, and the columns left for the time of day."""
-    name = str(others[0].name).casefold()
-    fields: dict[str, Any] = {"year": _part(years), "month": _part(others[0]), "day": 1}
-    days, used = 0 * fields["year"], 1
-    if name in _QUARTER:
-        fields["month"] = 3 * _part(others[0].astype(str).str.lstrip("Qq")) - 2
-    elif name in _YEAR_DAY:
-        fields["month"], days = 1, fields["month"] - 1
-    elif len(others) > 1:
-        fields["day"], used = _part(others[1]), 2
-    dates = pd.to_datetime(pd.DataFrame(fields), errors="coerce") + pd.to_timedelta(days, "D")
-    return dates, others[used:]
+    part, role = as_numbers(others[0]), time_role(str(others[0].name))
+    if role not in ("quarter", "month", "week", "day", "doy"):
+        marked = {"q": "quarter", "w": "week"}.get(cell_text(others[0].iloc[0])[:1].lower())
+        largest = np.nanmax(part, initial=0)
+        role = marked or ("month" if largest <= 13 else "week" if largest <= 53 else "doy")
+    if role == "quarter":
+        return dates.from_quarters(years, part), others[1:]
+    if role == "week":
+        return dates.from_weeks(years, part), others[1:]
+    if role != "month":
+        return dates.from_parts(years, 1, 1) + _duration(86_400 * (part - 1)), others[1:]
+    return dates.from_parts(years, part, as_numbers(others[1]) if others[1:] else 1), others[2:]
 
 
-def _shift(column: pd.Series, seconds: int) -> pd.TimedeltaIndex:
-    numbers = _part(column).to_numpy(float)
-    if seconds == 3600 and np.nanmax(numbers) >= 100:  # 1330 for half past one
+def _time_of_day(column: pd.Series, seconds: int) -> _Parsed:
+    """A clock, or a number of hours, minutes or seconds, as timedelta64."""
+    if column.dtype.kind == "m":
+        return _Parsed(column.to_numpy("timedelta64[us]"))
+    numbers = as_numbers(column)
+    if np.isnan(numbers).mean() > 0.5:
+        starts = _text(column).str.replace(r"^(\d\d?:\d\d)-\d\d?:\d\d$", r"\1", regex=True)
+        return _split("0 " + starts)[1]
+    largest = np.nanmax(numbers)
+    if seconds == 3600 and largest < 1:  # a spreadsheet's share of the day
+        numbers = np.round(86_400 * numbers) / 3600
+    elif seconds == 3600 and largest > 300:  # 1330 for half past one
         numbers = np.where(numbers % 100 < 60, numbers // 100 + numbers % 100 / 60, np.nan)
-    if np.nanmax(numbers) > (24 if seconds == 3600 else 60):
+    elif seconds == 3600 and largest > 25:  # numbered periods; the day of the clock change has more
+        periods = min((48, 96, 144, 288), key=lambda count: abs(count - largest))
+        if abs(periods - largest) <= periods / 24:
+            numbers = (numbers - (np.nanmin(numbers) > 0)) * 24 / periods
+    if np.nanmax(numbers) > (25 if seconds == 3600 else 60):
         raise UserError(
             f"Column {column.name} is no hour, minute or second. Check dataset.time_column."
         )
-    return pd.to_timedelta(numbers * seconds, "s").round("ms")
+    return _Parsed(_duration(numbers * seconds))
 
 
-def _part(column: pd.Series) -> pd.Series:
-    """A month, a day or an hour as a number."""
-    numbers = pd.to_numeric(column, errors="coerce")
-    if not numbers.hasnans:
-        return numbers
-    by_name = {name: number for number, name in enumerate(MONTHS, 1)}
-    return numbers.fillna(column.astype(str).str.strip().str[:3].str.lower().map(by_name))
+def _duration(seconds: np.ndarray) -> np.ndarray:
+    return np.round(1e6 * seconds).astype("timedelta64[us]")
 
 
-def _read_column(column: pd.Series, day_first: bool | None, hint: bool | None) -> Times:
-    if column.dtype.kind == "M":
-        instants = pd.DatetimeIndex(column)
-        return Times(instants.tz_localize(None), instants)
-    if (local := _from_number(column)) is not None:
-        return Times(local, local)
-    return _from_text(column.astype(str).str.strip(), day_first, hint)
+def _text(column: pd.Series) -> pd.Series:
+    return column.astype(str).fillna("").str.strip().str.replace("[\xa0\u202f]", " ", regex=True)
 
 
-def _from_number(column: pd.Series) -> pd.DatetimeIndex | None:
-    """Tell years, packed dates, spreadsheet days and Unix times apart by their size."""
-    if pd.to_numeric(column[:20], errors="coerce").isna().all():
-        return None
-    numbers = pd.to_numeric(column, errors="coerce")
-    low, high = numbers.min(), numbers.max()
-    whole = (numbers.dropna() % 1 == 0).all()
-    for digits, form in (
-        (4, "%Y"),
-        (6, "%Y%m"),
-        (8, "%Y%m%d"),
-        (10, "%Y%m%d%H"),
-        (12, "%Y%m%d%H%M"),
-        (14, "%Y%m%d%H%M%S"),
-    ):
-        if whole and (1000 if digits == 4 else 1900) * 10 ** (
-            digits - 4
-        ) <= low <= high < 2200 * 10 ** (digits - 4):
-            return pd.DatetimeIndex(
-                pd.to_datetime(numbers.astype("Int64").astype(str), format=form, errors="coerce")
-            )
-    if 15_000 < low <= high < 80_000:
-        return pd.DatetimeIndex(pd.to_datetime(numbers, unit="D", origin="1899-12-30")).round("s")
-    units: tuple[Any, ...] = ("s", "ms", "us", "ns")
-    for power, unit in enumerate(units):
-        if 1e8 * 1000**power <= low <= high < 1e10 * 1000**power:
-            return pd.DatetimeIndex(pd.to_datetime(numbers, unit=unit))
-    return None
-
-
-def _from_text(column: pd.Series, day_first: bool | None, hint: bool | None) -> Times:
-    fields = column.str.extract(_STAMP)
-    hours, minutes = (fields[name].astype(float).fillna(0).to_numpy() for name in "hm")
-    seconds = fields["s"].str.replace(",", ".").astype(float).fillna(0).to_numpy()
+def _split(stamps: pd.Series) -> tuple[pd.Series, _Parsed]:
+    """The text of each date, and the time of day that follows it."""
+    for pattern, replacement in _CLOCK_REWRITES:
+        stamps = stamps.str.replace(pattern, replacement, regex=True)
+    found = pc.extract_regex(pa.array(stamps), _STAMP)
+    fields = pa.table(found.flatten(), found.type.names).to_pandas().fillna("")
+    hours, minutes, seconds = (
+        fields[name]
+        .str.replace(",", ".")
+        .replace("", "0")
+        .astype("float64[pyarrow]")
+        .to_numpy(float)
+        for name in "hms"
+    )
     half = fields["half"].str.lower()
-    hours = np.where(half.isna(), hours, hours % 12 + 12 * (half == "pm"))
+    hours = np.where(half == "", hours, hours % 12 + 12 * (half == "p"))
     valid = (hours <= 24) & (minutes < 60) & (seconds < 61)
-    clock = pd.to_timedelta(
-        np.where(valid, 3600 * hours + 60 * minutes + seconds, np.nan), "s"
-    ).round("us")
-
-    codes, spellings = pd.factorize(fields["date"].fillna(""))
-    readings = {
-        order: dates[codes] + clock for order, dates in read_dates(pd.Series(spellings)).items()
-    }
-    order = None if None in readings else _settle(readings, day_first, hint, column)
-    local = readings[order]
-    if fields["zone"].isna().all():
-        return Times(local, local, order)
-    zones = fields["zone"].map({zone: _offset(zone) for zone in fields["zone"].dropna().unique()})
-    utc = (local - pd.to_timedelta(zones.to_numpy(float), "m")).tz_localize("UTC")
-    latest = timezone(timedelta(minutes=int(zones.iloc[utc.argmax()])))
-    return Times(local, utc.tz_convert(latest), order)
+    valid &= ~fields["date"].str.startswith("0 ").to_numpy(bool)  # a clock column's other text
+    clock = _duration(np.where(valid, 3600 * hours + 60 * minutes + seconds, np.nan))
+    codes, zones = pd.factorize(fields["zone"])
+    offsets = _duration(np.array([60 * _offset(zone) for zone in zones]))[codes]
+    return fields["date"], _Parsed(clock, offsets if any(zones) else None)
 
 
-def _offset(zone: str) -> int:
+def _offset(zone: str) -> float:
     if not (found := re.search(r"([-+])(\d\d?):?(\d\d)?$", zone)):
-        return _ZONES.get(zone, 0)
+        return _ZONES.get(zone, 0) if zone else np.nan
     return int(f"{found[1]}1") * (60 * int(found[2]) + int(found[3] or 0))
 
 
-def _settle(
-    readings: dict[bool | None, pd.DatetimeIndex],
-    given: bool | None,
-    hint: bool | None,
-    column: pd.Series,
-) -> bool | None:
-    if given is not None:
-        return given
-    day, month = readings[True], readings[False]
-    if len(day.dropna()) != len(month.dropna()):
-        return len(day.dropna()) > len(month.dropna())
+def _from_text(
+    column: pd.Series, given: bool | None, usual: bool | None, *, divided: bool
+) -> _Parsed:
+    """`divided` says that further columns give the time of day."""
+    text, clock = _split(_text(column))
+    codes, spellings = pd.factorize(text)
+    by_order = dates.from_text(spellings.tolist())
+    readings = {order: days[codes] + clock.local for order, days in by_order.items()}
+    order = None
+    if None not in readings:
+        order = given if given is not None else _day_comes_first(readings, usual, text, divided)
+    return clock._replace(local=readings[order], day_first=order)
 
-    def evenness(times: pd.DatetimeIndex) -> float:
-        steps = np.diff(np.unique(times.dropna())).astype(float)
+
+def _day_comes_first(
+    readings: dict[bool | None, np.ndarray], usual: bool | None, text: pd.Series, divided: bool
+) -> bool:
+    day, month = (readings[order][~np.isnat(readings[order])] for order in (True, False))
+    if len(day) != len(month):
+        return len(day) > len(month)
+    if np.array_equal(day, month):
+        return bool(usual)
+
+    def evenness(times: np.ndarray) -> float:
+        steps = np.diff(np.unique(times)).astype(float)
         return float(np.median(steps) / steps.mean()) if len(steps) else 1.0
 
     # Read the wrong way, consecutive days fall a month apart, and months into bunches of days.
-    if day.equals(month):
-        return hint or False
     if max(evenness(day), evenness(month)) > 2 * min(evenness(day), evenness(month)):
         return evenness(day) > evenness(month)
-    if hint is None:
-        example = column.iloc[int((day != month).argmax())]
+    if divided and max(np.ptp(day), np.ptp(month)) > 10 * min(np.ptp(day), np.ptp(month)):
+        return bool(np.ptp(day) < np.ptp(month))
+    if usual is None:
+        example = text.iloc[int((np.abs(readings[True] - readings[False]) > 0).argmax())]
         raise UserError(
             f"The dates, such as {example}, make as much sense day first as month first. "
             "Set dataset.day_first=true or false."
         )
-    return hint
+    return usual
+
+
+def require_plausible(times: Times, rows: pd.Index) -> None:
+    """Refuse a few dates that lie far from all the others, as a mistyped year does."""
+    local = times.local
+    if not times.dated or len(local) < 6 or local[-1] - local[0] < np.timedelta64(300, "D"):
+        return
+    days = np.unique(local.astype("datetime64[D]"))
+    gaps = np.diff(days).astype(np.int64)
+    typical = np.median(np.diff(local)) / np.timedelta64(1, "D")
+    far = np.flatnonzero(gaps > max(300, 50 * typical))
+    for cut in far[[-1, 0]] if len(far) else ():
+        late = 2 * (cut + 1) >= len(days)
+        odd = np.flatnonzero((local >= days[cut + 1]) == late)
+        if (len(days) - cut - 1 if late else cut + 1) <= 3 and 5 * len(odd) < len(local):
+            row = rows[int((times.codes == odd[0]).argmax())]
+            raise UserError(
+                f"Data row {row + 1} has the time {times.shown(odd[0])}, "
+                f"{gaps[cut] / 365.25:.0f} year(s) {'after' if late else 'before'} the other "
+                "rows. Correct the year, or delete the row."
+            )

@@ -1,0 +1,152 @@
+"""Decide how a table is to be read: its time, its ids, its columns and its step."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from varicast.config.schema import TableOptions
+from varicast.errors import UserError, listed
+from varicast.io.across import melt
+from varicast.io.arrange import blank_rows, choose_step
+from varicast.io.ids import find_id_columns
+from varicast.io.names import names_a_counter
+from varicast.io.numbers import to_numbers
+from varicast.io.records import (
+    Columns,
+    Records,
+    category_codes,
+    category_labels,
+    missing_numbers,
+    missing_words,
+    with_ids,
+    with_times,
+)
+from varicast.io.schema import TableSchema, find_names
+from varicast.io.sentinels import blank_sentinels
+from varicast.io.table import Table
+from varicast.io.time_columns import find_time_columns
+
+
+def detect_schema(table: Table, options: TableOptions) -> tuple[TableSchema, Records, Columns]:
+    """The schema, with the rows and the value and static columns that were read to find it."""
+    undated = options.time_column == ("none",)
+    melted = None if undated else melt(table, options.time_column, missing_words(options))
+    table = melted.table if melted else table
+    # A run's config also says which columns are data.
+    words = (getattr(options, key, None) or () for key in ("target", "columns", "future"))
+    wanted = {word.casefold() for names in words for word in names}
+    data = [name for name in table.names if name.casefold() in wanted]
+
+    time_columns = melted.time_columns if melted else ()
+    if not (melted or undated):
+        named = _named(options.time_column, table, "time_column")
+        time_columns = named or find_time_columns(table.frame, data)
+    given = options.model_dump(include=set(TableOptions.model_fields), exclude_none=True)
+    schema = TableSchema(time_columns, across=bool(melted), layout=options.layout, options=given)
+    records, schema = with_times(table, schema, options)
+
+    taken = [*time_columns, *data, *table.names[-1:] * bool(melted)]
+    id_columns = _named(options.id_column, table, "id_column") or _id_columns(
+        records, taken, options
+    )
+    records = with_ids(records, id_columns, options.ids)
+    static = _named(options.static, table, "static")
+    schema = replace(schema, id_columns=id_columns, static_columns=static)
+    if static and (schema.pivoted or not id_columns):
+        raise UserError(
+            "dataset.static names attributes of a panel's series. It needs ids "
+            "(dataset.id_column) and dataset.layout=panel."
+        )
+    if schema.pivoted and not time_columns:
+        raise UserError("dataset.layout=wide needs a time column, to set the series side by side.")
+
+    offered = [name for name in table.names if name not in (*time_columns, *id_columns, *static)]
+    if melted and offered[:-1]:
+        records.notes.append(
+            f"Left out (attributes, unless dataset.static names them): {listed(offered[:-1])}."
+        )
+    offered = offered[-1:] if melted else offered
+    future = {word.casefold() for word in options.future or ()}
+    coded = [*static, *(name for name in offered if name.casefold() in future)]
+    columns, categories = _columns(records, [*offered, *static], coded, data, schema, options)
+    values = tuple(name for name in columns if name not in static)
+    if not values:
+        raise UserError(f"There is no column of numbers. The others: {listed(offered)}.")
+    numeric = [name for name in values if name not in categories]
+    sentinels = blank_sentinels(columns, numeric, missing_numbers(options), None, records.notes)
+    schema = replace(
+        schema,
+        value_columns=values,
+        categories=categories,
+        sentinels=sentinels,
+        bare_ids=len(values) == 1,
+    )
+    return choose_step(records, blank_rows(columns, values), schema, options.freq), records, columns
+
+
+def _named(wanted: Sequence[str] | None, table: Table, key: str) -> tuple[str, ...]:
+    names = table.names
+    return tuple(names[index] for index in find_names(wanted or (), names, f"dataset.{key}"))
+
+
+def _id_columns(records: Records, taken: list[str], options: TableOptions) -> tuple[str, ...]:
+    table = records.table
+    found = find_id_columns(table, records.times, taken, panel=options.layout == "panel")
+    if not options.ids or (len(found) > 1 and any("/" in name for name in options.ids)):
+        return found
+    texts = [name for name in table.names if table.frame[name].dtype.kind == "O"]
+    wanted = {name.casefold() for name in options.ids}
+    for name in [*found, *(name for name in texts if name not in taken)]:
+        if wanted & {label.casefold() for label in table.labels(name).names}:
+            return found if name in found else (name,)
+    raise UserError(f"No column holds dataset.ids={list(options.ids)}. Set dataset.id_column.")
+
+
+def _columns(
+    records: Records,
+    names: list[str],
+    coded: list[str],
+    data: list[str],
+    schema: TableSchema,
+    options: TableOptions,
+) -> tuple[Columns, dict[str, tuple[str, ...]]]:
+    """The columns of numbers, and the labels of those among `coded` that hold text."""
+    table = records.table
+    columns: Columns = {}
+    categories = {}
+    left_out: dict[str, list[str]] = {"text": [], "empty": [], "row counter": []}
+    for name in names:
+        try:
+            values = to_numbers(table.frame[name], table.mark, missing_words(options))
+        except UserError:
+            if name not in coded or table.frame[name].nunique() > 20:  # else labels: 0, a, b
+                raise
+            values = None
+        if name in coded and (values is None or name in schema.id_columns):
+            categories[name] = category_labels(table, name)
+            columns[name] = category_codes(table, name, categories[name])
+        elif values is None:
+            left_out["text"].append(name)
+        elif name in coded:
+            columns[name] = values
+        elif np.isnan(values[0]) and np.isnan(values).all():
+            left_out["empty"] += [] if name.startswith("Unnamed: ") else [name]
+        elif name not in data and _counts_rows(name, values, table, schema):
+            left_out["row counter"].append(name)
+        else:
+            columns[name] = values
+    records.notes.extend(
+        f"Left out ({reason}): {listed(names)}." for reason, names in left_out.items() if names
+    )
+    return columns, categories
+
+
+def _counts_rows(name: str, values: NDArray[np.float64], table: Table, schema: TableSchema) -> bool:
+    """In any order, and even if some rows were deleted. Before the time, any name will do."""
+    leads = name == table.names[0] and bool(schema.time_columns) and len(table.names) > 2
+    if not (names_a_counter(name) or (leads and np.nanmin(values) == 1)):
+        return False
+    numbers = np.sort(values[~np.isnan(values)])
+    return len(numbers) > 1 and numbers[0] % 1 == 0 and (np.diff(numbers) == 1).mean() > 0.9

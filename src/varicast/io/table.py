@@ -1,0 +1,91 @@
+"""A table with named columns, whose cells are not yet interpreted."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from varicast.io.numbers import Mark
+
+_TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|mean|average", re.I)
+
+
+class Labels(NamedTuple):
+    """A column as text: row i holds `names[codes[i]]`. An empty cell is ''."""
+
+    codes: np.ndarray
+    names: list[str]
+
+
+@dataclass
+class Table:
+    frame: pd.DataFrame
+    """Its index numbers the data rows of the file, from 0."""
+    mark: Mark | None = "."
+    """The decimal mark of the numbers that are still text, where it is known."""
+    notes: list[str] = field(default_factory=list)
+    as_written: Callable[[str], pd.Series] | None = None
+    """Reads a column of the file again, as text: `007` and `1.10` do not survive as numbers."""
+
+    @property
+    def names(self) -> list[str]:
+        return self.frame.columns.tolist()
+
+    def rows(self, kept: np.ndarray) -> Self:
+        return replace(self, frame=self.frame[kept])
+
+    def labels(self, name: str) -> Labels:
+        column = self.frame[name]
+        if self.as_written and column.dtype.kind != "O":
+            written = self.as_written(name)
+            column = written if len(written) == len(column) else written.iloc[column.index]
+        codes, distinct = pd.factorize(column)
+        texts = [*map(cell_text, distinct.tolist()), *[""] * bool(codes.min() < 0)]
+        merged, names = pd.factorize(np.array(texts, object))
+        return Labels(compact(merged, len(names))[codes], names.tolist())
+
+    def without_total(self) -> Self:
+        """Drop a closing row that calls itself a total."""
+        if not any(_TOTAL.fullmatch(str(cell).strip()) for cell in self.frame.iloc[-1]):
+            return self
+        self.notes.append("Skipped the closing row, a total.")
+        return replace(self, frame=self.frame.iloc[:-1])
+
+
+def compact(codes: np.ndarray, count: int) -> np.ndarray:
+    """Codes below `count` in the smallest type that holds them, since panels have many rows."""
+    return codes.astype(np.int16 if count < 2**15 else np.int32)
+
+
+def cell_text(cell: object) -> str:
+    """An empty cell turns a column of whole numbers into floats, so 7.0 is written 7."""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+
+
+def from_frame(frame: pd.DataFrame) -> Table:
+    if isinstance(frame.index, pd.PeriodIndex):
+        frame = frame.to_timestamp()
+    if isinstance(frame.columns, pd.MultiIndex):
+        frame = frame.set_axis([" ".join(map(str, parts)) for parts in frame.columns], axis=1)
+    if not pd.api.types.is_numeric_dtype(frame.index) or any(frame.index.names):
+        frame = frame.reset_index(
+            names=[name or "index" for name in frame.index.names], allow_duplicates=True
+        )
+    frame = frame.reset_index(drop=True)
+    if (names := distinct_names(map(str, frame.columns.tolist()))) != frame.columns.tolist():
+        frame.columns = pd.Index(names)
+    return Table(frame)
+
+
+def distinct_names(names: Iterable[str]) -> list[str]:
+    seen: Counter[str] = Counter()
+    result = []
+    for index, written in enumerate(names):
+        name = " ".join(written.split()) or f"Unnamed: {index}"
+        seen[name] += 1
+        result.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return result
