@@ -104,9 +104,9 @@ class Comparison:
             ]
             for model in order
         ]
-        notes = ["Win rate: the share of the other models that it beats, over the results' rows."]
+        notes = ["Win rate: the share of other models beaten, averaged over the rows."]
         if "skill" in columns:
-            notes.append(f"Skill: the geometric mean of its error's reduction from {baseline}'s.")
+            notes.append(f"Skill: 1 minus the geometric mean of error relative to {baseline}.")
         if rank.low.notna().any():
             unit = "datasets" if by_dataset else "rows"
             notes.append(f"In brackets: 95% bootstrap intervals over {units.max() + 1} {unit}.")
@@ -164,12 +164,11 @@ class Comparison:
 
     def paired_tests(self, *, stacked: bool = False) -> Table:
         """The baseline, or else the leader, against each other model in each row."""
-        reference = self._reference
-        title = f"Paired tests against {reference}"
+        title = f"Paired tests against {self._reference}"
         table = self.results.laid_out(title, self._test_cells, stacked)
         table.notes = [
-            f"Each model's error relative to {reference}'s, and the p-value of a Diebold-Mariano "
-            f"test on their windows' errors. Bold: p < {_LEVEL}, not corrected for the number of "
+            "How much higher each model's error is, and the p-value of a Diebold-Mariano "
+            f"test on the windows' errors. Bold: p < {_LEVEL}, not corrected for the number of "
             "tests. A test needs three times as many windows as the horizon has steps."
         ]
         return table
@@ -179,7 +178,9 @@ def _interval_cell(found: Interval, model: str, pattern: str) -> Cell:
     mean, low, high = (part[model] for part in found)
     if pd.isna(mean):
         return Cell()
-    detail = f"[{low:{pattern}}, {high:{pattern}}]" if pd.notna(low) else ""
+    if pd.isna(low):
+        return Cell(format(mean, pattern), value=mean)
+    detail = f"[{low:{pattern}}, {high:{pattern}}]"
     return Cell(format(mean, pattern), value=mean, detail=detail, bounds=(low, high))
 
 

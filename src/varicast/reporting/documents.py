@@ -23,6 +23,7 @@ _OPENINGS = {
     ".md": rb"<!-- written by varicast",
     ".html": rb"<!doctype html><!-- written by varicast",
     ".tex": rb"% \\input this file \(it needs booktabs\)",
+    # results.csv, a study's numbers, or what version 0.1.0 wrote for a study without any
     ".csv": rb"format,status,id,model,dataset,|dataset,[^\n]*,measure,mean,deviation\r?\n|\r\n$",
 }
 _FIRST_COLUMNS = ("format", "status", "id", "model", "dataset")

@@ -48,8 +48,6 @@ _LATEX = {
     "±": r"$\pm$",
     "–": "--",
 }
-_ROOMY_COLUMNS = 8
-"""In a table with more, small print goes under its number."""
 # Accents and letters that pdfLaTeX has without further packages.
 _ACCENTED = re.compile("[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]|[ßæÆøØłŁ]")
 
@@ -66,15 +64,10 @@ def _latex_text(text: str) -> str:
     return re.sub(r"(?<![\w-])-(?=\d)", "$-$", escaped)  # a minus, not a hyphen
 
 
-def _latex_cell(cell: Cell, *, narrow: bool) -> str:
+def _latex_cell(cell: Cell) -> str:
     text = _latex_text(cell.text)
     text = {1: rf"\textbf{{{text}}}", 2: rf"\underline{{{text}}}"}.get(cell.rank, text)
-    if not cell.suffix:
-        return text
-    suffix = _latex_text(cell.suffix)
-    return (
-        rf"\varicastover{{{text}}}{{{suffix}}}" if narrow else rf"{text}\,{{\scriptsize {suffix}}}"
-    )
+    return rf"\varicastdetail{{{text}}}{{{_latex_text(cell.suffix)}}}" if cell.suffix else text
 
 
 _LATEX_START = r"""% \input this file (it needs booktabs), or compile it on its own.
@@ -82,8 +75,6 @@ _LATEX_START = r"""% \input this file (it needs booktabs), or compile it on its 
 \documentclass{article}\usepackage{booktabs,graphicx}\usepackage[margin=0.75in]{geometry}
 \def\varicastend{\end{document}}\begin{document}\pagestyle{empty}\fi
 \begingroup
-\def\varicastover#1#2{\vtop{\baselineskip=6pt\lineskip=1pt
-  \ialign{\hfil##\hfil\cr#1\cr\tiny#2\strut\cr}}}
 \def\varicasttable{%
 """
 # \ifnum, unlike \ifdim, takes a box beyond TeX's largest length.
@@ -93,7 +84,10 @@ _LATEX_FIT = r"""}
 \def\varicastset#1#2{\sbox0{#1\setlength\tabcolsep{#2}\varicasttable}}
 \def\varicastfit#1#2{\ifnum\wd0>\linewidth\varicastset{#1}{#2}%
   \else\ifnum\ht0>\dimexpr\varicastheight\relax\varicastset{#1}{#2}\fi\fi}
-\varicastset\small{5pt}\varicastfit\footnotesize{3.5pt}\varicastfit\scriptsize{2.5pt}
+\def\varicastdetail#1#2{#1\,{\scriptsize#2}}\varicastset\small{5pt}
+\ifnum\wd0>\linewidth % small print goes under its number
+  \def\varicastdetail#1#2{\vtop{\baselineskip=6pt\ialign{\hfil##\hfil\cr#1\cr\tiny#2\strut\cr}}}\fi
+\varicastfit\footnotesize{3.5pt}\varicastfit\scriptsize{2.5pt}
 \ifdefined\resizebox\ifnum\wd0<\maxdimen\ifnum\ht0<\maxdimen
   \ifdim\ht0>\varicastheight\sbox0{\resizebox{!}{\varicastheight}{\usebox0}}\fi
   \ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi
@@ -121,7 +115,7 @@ def latex(table: Table) -> str:
     for block in table.blocks:
         lines.append(r"\midrule")
         for index, row in enumerate(block):
-            texts = [_latex_cell(cell, narrow=len(row) > _ROOMY_COLUMNS) for cell in row]
+            texts = list(map(_latex_cell, row))
             for label in range(table.labels - 1 if index else 0):  # a section's name stands once
                 texts[label] = texts[label] if row[label] != block[0][label] else ""
             lines.append(" & ".join(texts) + r" \\")

@@ -40,6 +40,7 @@ def page(title: str, comparison: Comparison, studies: Sequence[tuple[Table, byte
     counts = set(results.scores["count"]) - {""}
     return _template().render(
         title=title,
+        extent=_extent,
         runs=results.runs.current,
         models=models,
         metrics=list(map(metric_name, results.metrics)),
@@ -73,6 +74,18 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     return environment.get_template("report.html")
+
+
+def _extent(table: Table, title: str) -> tuple[float, float]:
+    """The range that the bars of a column span. It includes 0."""
+    cells = (
+        cell
+        for row in table.sections[0]
+        for (_, name), cell in zip(table.header, row, strict=True)
+        if name == title
+    )
+    values = [x for cell in cells for x in (cell.value or 0, *(cell.bounds or ()))]
+    return min([0, *values]), max([0.01, *values])
 
 
 def _base64(content: bytes) -> str:

@@ -50,11 +50,13 @@ def _require(kind: str, wanted: tuple[str, ...], known: list[str]) -> None:
 
 def _selected(runs: Runs, selection: Selection) -> Runs:
     _require("metric", selection.metrics, sorted({"mse", "mae", *runs.metrics}))
-    baseline = () if selection.baseline in (None, *NAIVE) else (str(selection.baseline),)
+    baseline = (selection.baseline,) if selection.baseline else ()
     if selection.datasets:
         _require("dataset", selection.datasets, sorted(set(runs.current["dataset"])))
         runs = runs.where(runs.all["dataset"].isin(selection.datasets))
-    _require("model", selection.models + baseline, sorted(set(runs.current["model"])))
+    models = sorted(set(runs.current["model"]))
+    _require("model", selection.models, models)
+    _require("model", baseline, [*models, *NAIVE])
     if selection.models:
         runs = runs.where(runs.all["model"].isin(selection.models + baseline))
     return runs
