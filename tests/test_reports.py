@@ -152,7 +152,7 @@ def test_look_backs_never_share_a_row(cli):
         ["demo", "96", "24", "", "", "0.500", "1.000"],
         ["demo", "336", "24", "0.400", "0.800", "", ""],
     ]
-    write_run("model=dlinear", 0.1, val=0.9)
+    write_run("model=dlinear", 0.1, val=0.9, windows=9 + 336 - 96)
     assert cli("report", OUT, "--own-lookback", "--metrics", "mse")[0] == 0
     assert tables(rebuild=False)["Test"] == [
         ["dataset", "pred_len", "dlinear (L=336) MSE", "naive (L=96) MSE"],
@@ -286,6 +286,16 @@ def test_a_damaged_record_is_named_and_left_out(damage, cli, caplog):
         True,
         True,
     )
+
+
+@pytest.mark.parametrize("key", ["val", "naive"])
+def test_a_run_with_a_damaged_record_is_trained_again(key, cli):
+    command = ("train", "model=naive", "dataset.rows=400", "output_dir=out", "jobs=0")
+    assert cli(*command)[0] == 0
+    [path] = OUT.glob("*/result.json")
+    path.write_text(path.read_text().replace(f'"{key}": {{', '"gone": {'))
+    assert cli(*command)[0] == 0
+    assert "gone" not in path.read_text()
 
 
 def test_a_full_disk_is_one_line_and_keeps_the_old_report(cli, monkeypatch):

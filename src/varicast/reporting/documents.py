@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from varicast.files import spreadsheet_text
+from varicast.reporting.choices import choices
 from varicast.reporting.comparison import Comparison
 from varicast.reporting.markup import latex, markdown
 from varicast.reporting.names import in_print
@@ -47,7 +48,7 @@ def documents(
     results = comparison.results
     board = comparison.leaderboards[results.metrics[0]]
     tests, papers = comparison.paired_tests(), results.published()
-    tables = [board, tests, papers, results.choices(), results.failures()]
+    tables = [board, tests, papers, choices(results), results.failures()]
     texts: dict[str, str | None] = {
         "results.md": markdown([results.main(), *(table for table in tables if table.sections)])
     }

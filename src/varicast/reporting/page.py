@@ -12,6 +12,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from varicast.reporting.charts import error_curves, forecast_samples
+from varicast.reporting.choices import choices
 from varicast.reporting.comparison import Comparison
 from varicast.reporting.names import in_print, metric_name, proper_name
 from varicast.reporting.pictures import COLOURS
@@ -54,7 +55,7 @@ def page(title: str, comparison: Comparison, studies: Sequence[tuple[Table, byte
         seeds=in_print(results.seeds(deviations=False)) if len(counts) > 1 else None,
         tests=in_print(comparison.paired_tests()),
         published=in_print(results.published()),
-        choices=in_print(results.choices()),
+        choices=in_print(choices(results)),
         failures=results.failures(),
         has_samples=bool(samples),
         without_room=without_room,

@@ -125,7 +125,7 @@ class Results:
             number(deviation, like=mean) if pd.notna(deviation + mean) else ""
             for mean, deviation in zip(scores["mean"], scores["deviation"], strict=True)
         ]
-        scores["count"] = _counts(scores)
+        scores["count"] = seed_counts(scores)
         scores["title"] = scores["measure"].map(metric_name)
         return in_natural_order(score_cells(scores, [*self.row, "measure"]), self.row)
 
@@ -234,68 +234,6 @@ class Results:
             notes.append(f"{describe(runs)}: {remark!s}")
         return notes + self.runs.version_notes()
 
-    def choices(self) -> Table:
-        """The settings that competed for a cell."""
-        cell = [*self.row, "model"]
-        runs = self.candidates
-        runs = runs[runs.groupby(cell)["choice"].transform("max") > 0]
-        title = "Hyper-parameters: the first of each group, the best on validation, is shown above"
-        if runs.empty:
-            return Table.of_rows(title, [], 0, [])
-        metric, keys = self.metrics[0], [*cell, "choice"]
-        firsts = runs.drop_duplicates(keys)
-        settings = firsts[keys].assign(options=self._differences(firsts, cell))
-        found = average(runs, keys, ["val", metric]).merge(settings, on=keys)
-        found = found.join(
-            (~runs["ok"]).groupby([runs[k] for k in keys]).sum().rename("failed"), keys
-        )
-        val, test = (found[found["measure"] == name].set_index(keys) for name in ("val", metric))
-        test = test.assign(val=val["mean"], count=_counts(val.assign(lost=0))).reset_index()
-
-        table = Table.of_rows(
-            title,
-            [
-                "dataset",
-                "pred_len",
-                "model",
-                "options",
-                "val MSE",
-                f"test {metric_name(metric)}",
-                "n",
-            ],
-            4,
-            [],
-        )
-        for row in in_natural_order(test, keys).to_dict("records"):
-            mean, deviation, best = row["mean"], row["deviation"], row["choice"] == 0
-            if best:
-                table.sections.append([])
-            task = self.task_name([row[key] for key in self.task])
-            table.sections[-1].append(
-                [
-                    *map(Cell, (task, row["pred_len"], row["model"], row["options"])),
-                    Cell(f"{row['val']:.4f}", rank=int(best)) if pd.notna(row["val"]) else Cell(),
-                    Cell(number(mean), number(deviation, mean) if pd.notna(deviation) else "")
-                    if pd.notna(mean)
-                    else Cell("failed" if row["failed"] else ""),
-                    Cell(row["count"]),
-                ]
-            )
-        return table
-
-    def _differences(self, runs: pd.DataFrame, cell: list[str]) -> list[str]:
-        """For each run, the keys in which the runs of its cell differ, with its values."""
-        options = self.runs.options.loc[runs.index]
-        options = options.loc[:, options.nunique() > 1]
-        differ = options.groupby([runs[key] for key in cell]).transform("nunique") > 1
-        texts = []
-        for values in options.where(differ).to_dict("records"):
-            own = {str(key): value for key, value in values.items() if isinstance(value, str)}
-            # A group is named by its choice, and by its class only where the choice is the same.
-            hidden = {f"{key}._target_" for key in own}
-            texts.append(" ".join(f"{k}={v}" for k, v in own.items() if k not in hidden))
-        return texts
-
     def failures(self) -> Table:
         runs = self.runs.all
         failed = self.runs.records_of(runs[~runs["ok"] & ~runs["superseded"]])
@@ -303,7 +241,7 @@ class Results:
         return Table.of_rows("Failed runs", ["folder", "error"], 2, rows)
 
 
-def _counts(scores: pd.DataFrame) -> list[str]:
+def seed_counts(scores: pd.DataFrame) -> list[str]:
     """Such as `3`, `2–3` or `1 (1 failed, 1 outdated)`."""
     counts = []
     seeds = span(scores["fewest"], scores["most"]).where(scores["fewest"] > 0, "")

@@ -197,8 +197,14 @@ def rank_settings(runs: pd.DataFrame, cell: Sequence[str]) -> pd.DataFrame:
     A score on part of the validation split, as in a smoke test, cannot beat one on all of it.
     """
     keys = [*cell, "setting"]
-    settings = runs.groupby(keys).agg(
-        tested=("tested", "any"), windows=("val_windows", "min"), val=("val", "mean")
+    rivals = runs.groupby(list(cell))
+    # Where a split borrows no rows from the one before, a longer look-back leaves fewer windows.
+    longer = runs["lookback"] - rivals["lookback"].transform("min")
+    windows = (runs["val_windows"] + longer).clip(upper=rivals["val_windows"].transform("max"))
+    settings = (
+        runs.assign(windows=windows)
+        .groupby(keys)
+        .agg(tested=("tested", "any"), windows=("windows", "min"), val=("val", "mean"))
     )
     ordered = settings.sort_values(["tested", "windows", "val"], ascending=[False, False, True])
     return runs.join(ordered.groupby(list(cell)).cumcount().rename("choice"), on=keys)

@@ -15,6 +15,8 @@ if TYPE_CHECKING:  # these bring pandas and Hydra, which most commands start wit
     from varicast.reporting.comparison import Comparison
     from varicast.reporting.studies import Study
 
+_MOST_DETAIL_ROWS = 50
+
 
 def console(*, quiet: bool = False) -> Console:
     # Names come from users, so nothing in them may be read as markup.
@@ -116,17 +118,19 @@ def _fitting(table: Callable[..., Table]) -> Table:
 
 
 def print_results(comparison: "Comparison", unfinished: int = 0, *, tests: bool = False) -> None:
+    from varicast.reporting.choices import choices
+
     results = comparison.results
     board = comparison.leaderboards[results.metrics[0]]
     _print_table(_fitting(results.main))
-    tables = [
-        _fitting(results.published),
-        *([_fitting(comparison.paired_tests)] if tests else []),
-        results.choices(),
-        results.failures(),
-        *([board] if results.chosen.groupby(results.row).ngroups > 1 else []),
-    ]
-    for table in tables:
+    for details in (results.published, *([comparison.paired_tests] if tests else [])):
+        table = _fitting(details)
+        if sum(map(len, table.sections)) > _MOST_DETAIL_ROWS:
+            say(f"\n{table.title}: see results.md or report.html.")
+        elif table.sections:
+            _print_table(table)
+    several_rows = results.chosen.groupby(results.row).ngroups > 1
+    for table in (choices(results), results.failures(), *([board] if several_rows else [])):
         if table.sections:
             _print_table(table)
     runs = results.runs.all

@@ -91,7 +91,7 @@ class RunFolder:
     def finished(self, *, need_weights: bool = False) -> Record | None:
         """The record of a run that succeeded. Its checkpoint may be deleted, but not damaged."""
         record = self.read()
-        if record is None or record.get("status") != "ok" or defect(record):
+        if record is None or record.get("status") != "ok" or defect(record, whole=True):
             return None
         deleted = not need_weights and not self.checkpoint.exists()
         return record if deleted or is_intact_archive(self.checkpoint) else None

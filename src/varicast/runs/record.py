@@ -69,10 +69,37 @@ class _Finished(_Run):
     environment: dict[str, Any] = {}
 
 
-def defect(record: dict[str, Any]) -> str | None:
-    """The first key that is missing or has a wrong value, with the reason; None if all is well."""
+class _WholeScores(_Errors):
+    windows: int
+    original: _Errors
+
+
+class _Environment(_Checked):
+    device: str
+    precision: str
+
+
+class _Whole(_Checked):
+    val: _WholeScores
+    test: _WholeScores | None
+    naive: _WholeScores
+    notes: list[str]
+    params: int
+    epochs: int
+    best_epoch: int | None
+    seconds: float
+    environment: _Environment
+
+
+def defect(record: dict[str, Any], *, whole: bool = False) -> str | None:
+    """The first key that is missing or has a wrong value, with the reason; None if all is well.
+
+    The tables need less of a record than reusing its run does, which asks for the `whole` of it.
+    """
     try:
         (_Failed if record.get("status") == "failed" else _Finished).model_validate(record)
+        if whole:
+            _Whole.model_validate(record)
     except ValidationError as error:
         first = error.errors()[0]
         problem = "missing" if first["type"] == "missing" else "not valid"
