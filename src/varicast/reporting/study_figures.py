@@ -97,11 +97,11 @@ def _lines(axes: "Axes", study: Study, cells: pd.DataFrame, measure: Measure) ->
     if _spans_decades(pd.Series(places)):
         axes.set_xscale("log")
         axes.xaxis.minorticks_off()
-    if _spans_decades(cells.loc[cells["measure"] == measure, "mean"]):
+    if _spans_decades(means := cells.loc[cells["measure"] == measure, "mean"]):
         axes.set_yscale("log")
         _plain_ticks(axes.yaxis)
-    elif measure not in ("mse", "mae"):
-        axes.set_ylim(bottom=0)
+    elif measure not in ("mse", "mae") and means.max() > 0:
+        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
     axes.set_xticks(list(places.values()), list(places))
     axes.set(xlabel=study.label(study.view.rows), ylabel=SCALES[measure].axis)
 
