@@ -118,6 +118,18 @@ def test_staggered_series_keep_their_phase(freq, starts, expected):
     assert following(panel_of(pd.concat(parts))[0]) == expected
 
 
+def test_series_that_share_no_period():
+    frame = pd.concat([long(DAYS[:20], item=["a"]), long(DAYS[40:], item=["b"])])
+    assert following(panel_of(frame.assign(store=7))[0]) == ["2024-01-21", "2024-03-11"]
+    assert panel_of(frame.assign(store=7))[0].columns == ("y",)
+
+
+def test_a_closing_total_is_no_series_unless_it_has_a_history():
+    text = long(range(1, 31), unique_id=["a", "Total"]).to_csv(index=False)
+    assert panel_of(text)[0].offsets.tolist() == [0, 30, 60]
+    assert panel_of(text.replace("Total", "b") + "Total,930,31000\n")[0].series_count == 2
+
+
 def test_series_of_different_steps_are_refused():
     frame = pd.concat([long(DAYS, item=["a"]), long(DAYS[::7], item=["b"])])
     with pytest.raises(UserError, match="differ in step"):
@@ -204,6 +216,16 @@ def named(months, times):
         (DAYS, lambda t: {"when": t.strftime("%d. ") + named(GERMAN, t) + " 2024"}),
         (DAYS, lambda t: {"Jahr": t.year, "Monat": t.month, "Tag": t.day}),
         (DAYS, lambda t: {"dia": t.day, "mes": t.month, "año": t.year}),
+        (DAYS, lambda t: {"dteday": (t - pd.Timestamp("1899-12-30")).days}),
+        (MONTHS, lambda t: {"Per.": t.strftime("%m/%y")}),
+        (
+            pd.date_range("1995", periods=20, freq="YS"),
+            lambda t: {"Season": [f"{y}/{(y + 1) % 100:02}" for y in t.year]},
+        ),
+        (DAYS, lambda t: {"Date": t.strftime("%d%m%Y")}),
+        (MONTHS, lambda t: {"Date": t.strftime("%m%d%Y")}),
+        (DAYS, lambda t: {"date": t.strftime("%Y%j")}),
+        (MONTHS, lambda t: {"year": t.year, "month": t.month, "label": t.strftime("%Y %b")}),
         (HOURS, lambda t: {"created": t.as_unit("ms").astype("int64")}),
         (HOURS, lambda t: {"when": t.strftime("%a %b %d %H:%M:%S %Y")}),
         (HOURS, lambda t: {"Fecha": t.date, "Hora": t.hour}),
@@ -290,6 +312,13 @@ def test_opening_hours(freq, is_open, name, period, then):
     assert (list(panel.times), np.isnan(panel.values).sum()) == (list(times), 1)
     assert set(np.diff(Step(name).ticks(panel.clock))) == {1}
     assert "Left out 1 row" in notes
+
+
+def test_empty_weekends_are_closed_and_a_new_opening_day_is_open():
+    days = pd.date_range("2023-01-02", periods=364)
+    frame = pd.DataFrame({"t": days, "x": noise(364)})
+    assert read(frame.assign(x=frame.x.where(days.day_of_week < 5)))[0].schema.freq == "B"
+    assert read(frame[(days.day_of_week < 6) | (days > "2023-11-30")])[0].schema.freq == "D"
 
 
 def test_opening_hours_go_on_into_the_forecast(train_on):
@@ -383,6 +412,17 @@ def test_a_header_of_two_rows(suffix):
 )
 def test_numbers_with_units(cells, expected):
     assert read(daily(*cells))[0].values[:, 0].tolist() == expected
+
+
+def test_a_flag_of_digits_and_letters_is_text():
+    frame = pd.DataFrame({"t": DAYS, "x": noise(70), "holiday": np.resize([*"000000a"], 70)})
+    assert panel_of(frame)[0].columns == ("x",)
+    assert panel_of(frame, future="holiday")[0].categories == {"holiday": ("0", "a")}
+
+
+def test_semicolons_between_numbers_with_spaces_and_commas():
+    text = daily("4 093 992,64", "3 990 370,93", "3 826 455,99", separator=";")
+    assert read(text)[0].values[:, 0].tolist() == [4093992.64, 3990370.93, 3826455.99]
 
 
 def test_the_sheet_with_the_data_is_read(frame_r):

@@ -48,16 +48,15 @@ def reader_options(args: argparse.Namespace) -> dict[str, Any]:
 def _inspect(args: argparse.Namespace) -> int:
     import pandas as pd
 
+    from varicast.config.schema import TableConfig, TableOptions
     from varicast.config.tables import table_options
     from varicast.io.tables import load
     from varicast.reporting import terminal
 
     # So that the words of a training command can be pasted here.
-    given = {
-        k: v for k, v in reader_options(args).items() if k not in ("target", "future", "columns")
-    }
-    options = table_options(None, given)
-    series, notes = load(args.file, options)
+    ignored = TableConfig.model_fields.keys() - TableOptions.model_fields.keys()
+    given = {key: value for key, value in reader_options(args).items() if key not in ignored}
+    series, notes = load(args.file, table_options(None, given))
     for note in (f"{len(series):,} rows x {len(series.columns):,} variates.", *notes):
         terminal.say(note)
     rows = [

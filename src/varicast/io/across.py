@@ -79,7 +79,6 @@ def melt(table: Table, named_time: Sequence[str] | None, missing: Collection[str
         return None
     period, time_columns = order
 
-    table = table.without_total()
     values = np.empty((len(table.frame), len(periods.labels)))
     for index, name in enumerate(periods.labels):
         if (numbers := to_numbers(table.frame[name], table.mark, missing)) is None:
@@ -150,7 +149,7 @@ def _time_order(
 
     # Bare numbers are periods only if there are just as many as the next larger period has.
     bare = not periods.prefix and role is None and not named
-    if len(down) == 1 and holds_years(as_numbers(others[down[0]])):
+    if len(down) == 1 and holds_years(as_numbers(others[down[0]].iloc[:50])):
         part = {4: "quarter", 12: "month", 52: "week", 53: "week"}.get(count) if bare else role
         return (part, (*down, None)) if part in ("quarter", "month", "week") else None
     if roles[1:] == ["month"]:

@@ -53,8 +53,11 @@ def choose_step(
         step = Step(freq)
         if isinstance(step, Count) == times.dated:
             kind = "dates" if times.dated else "plain numbers"
-            raise UserError(f"The times are {kind}, which do not fit a step of {freq}.")
-        regular = keeps_to(step, own) or (ids is not None and keeps_to(step, times))
+            raise UserError(
+                f"The times are {kind}, which do not fit a step of {freq}. Leave dataset.freq "
+                "out; dataset.period gives an integer clock its season."
+            )
+        regular = keeps_to(step, own, observed) or bool(ids and keeps_to(step, times, observed))
         known = schema.freq is not None
         length = float(freq) if isinstance(step, Count) else step.length
         if not regular and ((known and not schema.resampled) or usual_gap(own) > 1.1 * length):
@@ -126,7 +129,7 @@ def arrange(
         times = Times(rows, numbers, numbers)
     dropped = blank
     closed = step.closed(times.clock(step))
-    if closed.any() and not (schema.resampled and step.name.endswith("B")):
+    if closed.any() and not (schema.resampled and step.averages_closed):
         dropped = blank | closed[times.codes]
         if len(strays := times.codes[dropped & ~blank]):
             notes.append(
@@ -230,7 +233,7 @@ def _indexes(
 ) -> tuple[pd.Index, pd.DatetimeIndex | None]:
     """A grid's times with their zone, and their wall clock where there is a zone."""
     if times.zone is None:
-        return pd.Index(clock, copy=False), None
+        return (pd.DatetimeIndex if times.dated else pd.Index)(clock, copy=False), None
     if step.on_wall_clock:
         return step.in_zone(clock, times.zone), pd.DatetimeIndex(clock)
     latest = (np.searchsorted(times.instants, clock, "right") - 1).clip(0)

@@ -129,7 +129,7 @@ def from_text(spellings: list[str]) -> dict[bool | None, Dates]:
         plain = _first_of(plain, _parse(text, form))
         if _count(plain) == (text != "").sum():
             return {None: plain}
-    for form in ("%b %y", "%y %b"):
+    for form in ("%b %y", "%y %b", "%m %y"):
         # `Jan 05` is a day without its year, unless such cells are months apart and in order.
         months = _parse(text, form)
         gaps = np.abs(np.diff(months[~np.isnat(months)])) / np.timedelta64(1, "D")
@@ -142,10 +142,12 @@ def from_text(spellings: list[str]) -> dict[bool | None, Dates]:
         parts = text.str.extract(rf"^(\d{{4}}) {mark} (\d+)$").to_numpy(float)
         plain = _first_of(plain, build(*parts.T))
     plain = _first_of(plain, _parse(text, "%G W %V %u"))
-    # Months written 2024-01 and weeks written so are told apart by a number above 12.
-    years, weeks = text.str.extract(r"^(\d{4}) (\d\d?)$").to_numpy(float).T
-    if ((weeks > 12) & (weeks <= 53)).mean() > 0.1 and (weeks != (years + 1) % 100).mean() > 0.5:
-        plain = from_weeks(years, weeks)
+    # 2019-20 is a fiscal year if all cells are so, and a week if other numbers are above 12 too.
+    years, numbers = text.str.extract(r"^(\d{4}) (\d\d?|\d{4})$").to_numpy(float).T
+    if len(text) > 2 and (numbers % 100 == (years + 1) % 100).mean() > 0.8:
+        plain = from_parts(years, 1, 1)
+    elif ((numbers > 12) & (numbers <= 53)).mean() > 0.1:
+        plain = from_weeks(years, numbers)
 
     day, month = (
         _first_of(plain, _parse(text, f"{order} %Y"), _parse(text, f"{order} %y"))
@@ -198,6 +200,9 @@ NUMBER_FORMATS = {
     "%G%V": (1900e2, 2200e2),
     "%y%m%d": (1e4, 1e6),
     "%Y%m%d": (1800e4, 2200e4),
+    "%Y%j": (1900e3, 2200e3),
+    "%d%m%Y": (1e6, 32e6),
+    "%m%d%Y": (1e6, 13e6),
     "%Y%m%d%H": (1900e6, 2200e6),
     "%Y%m%d%H%M": (1900e8, 2200e8),
     "%Y%m%d%H%M%S": (1900e10, 2200e10),
@@ -224,4 +229,6 @@ def from_numbers(numbers: np.ndarray, form: str) -> Dates:
         return from_weeks(*np.divmod(numbers, 100))
     digits = {"%Y.%m": "{:.2f}", "%m.%Y": "{:.4f}"}.get(form, "{:.0f}")
     text = pd.Series([digits.format(n) if float(digits.format(n)) == n else "" for n in numbers])
+    if form in ("%d%m%Y", "%m%d%Y"):
+        text = text.where(np.abs(numbers % 10_000 - 2000) < 100, "").str.zfill(8)
     return _parse(text.str.zfill(6) if form == "%y%m%d" else text, form)

@@ -51,6 +51,11 @@ def read_text(path: Path, options: TableOptions, join_header: bool) -> Table:
         )
     dialect = clevercsv.Sniffer().sniff("".join(middle), delimiters=",;\t|")
     separator = dialect.delimiter if dialect else ""
+    for candidate in "\t;|":  # commas and spaces within numbers mislead the sniffer
+        steady = len(counts := {line.count(candidate) for line in middle}) == 1 and 0 not in counts
+        if steady and (lines[0].count(candidate) in counts or not separator):
+            separator = candidate
+            break
     if not separator:  # columns set apart by spaces, or only one
         with source() as file:
             text = _with_tabs(file.read().decode(encoding), lines, middle).encode()

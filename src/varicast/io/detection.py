@@ -1,17 +1,19 @@
 """Decide how a table is to be read: its time, its ids, its columns and its step."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from varicast.config.schema import TableOptions
 from varicast.errors import UserError, listed
 from varicast.io.across import melt
 from varicast.io.arrange import blank_rows, choose_step
-from varicast.io.ids import find_id_columns
-from varicast.io.names import names_a_counter
+from varicast.io.ids import Ids, find_id_columns
+from varicast.io.names import names_a_counter, names_an_id, time_role
 from varicast.io.numbers import to_numbers
 from varicast.io.records import (
     Columns,
@@ -27,6 +29,7 @@ from varicast.io.schema import TableSchema, find_names
 from varicast.io.sentinels import blank_sentinels
 from varicast.io.table import Table
 from varicast.io.time_columns import find_time_columns
+from varicast.io.times import Times
 
 
 def detect_schema(table: Table, options: TableOptions) -> tuple[TableSchema, Records, Columns]:
@@ -116,12 +119,14 @@ def _columns(
     table = records.table
     columns: Columns = {}
     categories = {}
-    left_out: dict[str, list[str]] = {"text": [], "empty": [], "row counter": []}
+    left_out: dict[str, list[str]] = defaultdict(list)
     for name in names:
         try:
             values = to_numbers(table.frame[name], table.mark, missing_words(options))
         except UserError:
-            if name not in coded or table.frame[name].nunique() > 20:  # else labels: 0, a, b
+            # A few labels such as 0, a and b are text, unless the column is to be forecast.
+            most = 20 if name in coded else 0 if name in data else min(5, len(table.frame) // 20)
+            if table.frame[name].nunique() > most:
                 raise
             values = None
         if name in coded and (values is None or name in schema.id_columns):
@@ -135,12 +140,32 @@ def _columns(
             left_out["empty"] += [] if name.startswith("Unnamed: ") else [name]
         elif name not in data and _counts_rows(name, values, table, schema):
             left_out["row counter"].append(name)
+        elif name not in data and names_an_id(name) and _is_fixed(values, records.ids):
+            left_out["id"].append(name)
+        elif name not in data and _restates_time(name, values, records.times):
+            left_out["time"].append(name)
         else:
             columns[name] = values
     records.notes.extend(
         f"Left out ({reason}): {listed(names)}." for reason, names in left_out.items() if names
     )
     return columns, categories
+
+
+def _restates_time(name: str, values: NDArray[np.float64], times: Times | None) -> bool:
+    """Whether the column is the year, month, day or hour of each row's own time."""
+    part = time_role(name)
+    if not (times and times.dated and part in ("year", "quarter", "month", "day", "hour")):
+        return False
+    return bool((getattr(pd.DatetimeIndex(times.local), part)[times.codes] == values).all())
+
+
+def _is_fixed(values: NDArray[np.float64], ids: Ids | None) -> bool:
+    """Whether each series has one value throughout."""
+    one = np.empty(len(ids.frame) if ids else 1)
+    codes = ids.codes if ids else np.zeros(len(values), np.int8)
+    one[codes] = values
+    return bool((one[codes] == values).all())
 
 
 def _counts_rows(name: str, values: NDArray[np.float64], table: Table, schema: TableSchema) -> bool:

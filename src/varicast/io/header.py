@@ -72,7 +72,12 @@ def _joined(above: list[list[str]], header: int, data: Row) -> tuple[list[str], 
             # A merged cell has its text in its first column only.
             groups = list(accumulate(above[top], _filled_from_left))
             pairs = zip(groups, above[top], above[top + 1], strict=True)
-            joined = [f"{group} {low}".strip() if low else own for group, own, low in pairs]
+            joined = [
+                f"{group} {low}".strip()
+                if low and (top < header or groups.count(group) > 1)
+                else own
+                for group, own, low in pairs
+            ]
             if tells_apart(joined):
                 names, first, last = joined, top, top + 1
                 break

@@ -74,15 +74,18 @@ def find_id_columns(
         return tuple(name for name in named if _in_blocks(table.labels(name).codes, 10))[:1]
     if rows - len(times.instants) > 2 and (found := _separating(table, times, free)):
         return found
-    # Series that are read at different moments take turns, and repeat no time.
     for name in (name for name in free if kinds[name] == "O" or names_an_id(name)):
         codes, labels = pd.factorize(table.frame[name])
-        if 2 <= len(labels) <= rows / 10 and (names_an_id(name) or _in_blocks(codes, 10)):
-            turns = codes[times.codes.argsort(kind="stable")]
-            if (turns[1:] != turns[:-1]).mean() > 0.5 and (
-                kinds[name] == "O" or _in_blocks(codes, 10)
-            ):
-                return (name,)
+        evidence = names_an_id(name) + _in_blocks(codes, 10) + (kinds[name] == "O")
+        if not (2 <= len(labels) <= rows / 10 and evidence >= 2):
+            continue
+        # Series that repeat no time take turns, or else cover periods that lie apart.
+        order = times.codes.argsort(kind="stable")
+        turns = codes[order][1:] != codes[order][:-1]
+        gaps = np.diff(times.instants[times.codes[order]]).astype(float)
+        apart = panel and names_an_id(name) and (gaps[turns] > 2 * np.median(gaps)).all()
+        if turns.mean() > 0.5 or apart:
+            return (name,)
     return ()
 
 

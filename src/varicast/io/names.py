@@ -55,7 +55,8 @@ def mentions_time(name: str) -> bool:
 
 def mentions_date(name: str) -> bool:
     calendar = ("date", "day", "week", "month", "quarter")
-    return any(_ROLES.get(word) in calendar for word in _words(name))
+    words = _words(name)
+    return any(_ROLES.get(w) in calendar or re.search("date|datum|day$", w) for w in words)
 
 
 def names_an_id(name: str) -> bool:

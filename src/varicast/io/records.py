@@ -59,7 +59,7 @@ def with_times(
 ) -> tuple[Records, TableSchema]:
     """Read the schema's time columns, and keep the rows that are data."""
     if not schema.time_columns:
-        return Records(table.without_total()), schema
+        return Records(table), schema
     times, schema = read_times(table.frame, schema, options.day_first)
     if options.timezone and times.zone:
         times = times.in_zone(options.timezone)
@@ -144,9 +144,11 @@ def read_columns(
     """Read columns that the schema names, which the table may spell in another letter case."""
     if not names:
         return {}
-    own = table.names
-    frame = table.frame.iloc[:, find_names(names, own, "The model needs all its inputs")]
-    if not schema.categories and all(kind == np.float64 for kind in frame.dtypes):
+    places = find_names(names, table.names, "The model needs all its inputs")
+    # A slice of the columns costs less than a list of them.
+    adjoining = places == list(range(places[0], places[-1] + 1))
+    frame = table.frame.iloc[:, slice(places[0], places[-1] + 1) if adjoining else places]
+    if not schema.categories and set(frame.dtypes.to_numpy()) == {np.dtype(float)}:
         return dict(zip(names, frame.to_numpy().T, strict=True))  # a served forecast's path
     columns = {}
     for name, (written, cells) in zip(names, frame.items(), strict=True):

@@ -8,22 +8,23 @@ import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
 from varicast.errors import UserError
-from varicast.io.steps import DAY, HOUR, MINUTE, MONDAY, WEEKDAYS, Step
+from varicast.io.steps import DAY, MINUTE, MONDAY, WEEKDAYS, Step
 from varicast.io.times import Times
 
 _UNITS = {unit: pd.Timedelta(1, unit) for unit in ("D", "h", "min", "s", "ms", "us")}
 # A time of the week counts as closed if it is observed in no more than this share of the weeks.
-_STRAY = 0.15
+_STRAY = 0.2
 
 
-def keeps_to(step: Step, times: Times) -> bool:
+def keeps_to(step: Step, times: Times, observed: Times) -> bool:
     """Whether the times are on the step. Those outside its opening hours do not count."""
     clock = times.clock(step)
     closed = step.closed(clock)
-    # Business days also serve to average calendar days into.
-    if closed.all() or (step.name.endswith("B") and closed.sum() > max(1, 0.1 * len(clock))):
+    if step.averages_closed and step.closed(observed.local).sum() > max(
+        1, 0.1 * len(observed.local)
+    ):
         return False
-    return step.fits(clock[~closed])
+    return not closed.all() and step.fits(clock[~closed])
 
 
 def usual_gap(times: Times) -> Any:
@@ -43,7 +44,7 @@ def infer_step(own: Times, observed: Times) -> Step:
         names = (f"{float(f'{usual:.{digits}g}'):.15g}" for digits in range(1, 12))
         names = iter([str(usual)]) if own.instants.dtype.kind == "i" and usual < 100 else names
     for name in names:
-        if keeps_to(step := Step(name), own):
+        if keeps_to(step := Step(name), own, observed):
             return step
     gap = pd.Timedelta(usual) if own.dated else usual
     raise UserError(
@@ -97,25 +98,7 @@ def _opening_hours(times: np.ndarray, unit: str, length: pd.Timedelta) -> str | 
     cells = since // cell
     if cells[-1] - cells[0] < len(cells):
         return None
-    days, slots = np.divmod(np.unique(cells), per_day)
-    seen = np.zeros((7, per_day))
-    np.add.at(seen, (days % 7, slots), 1)
-    dates = np.unique(days)
-    weeks = np.bincount(dates % 7, minlength=7)
-
-    open_days = weeks > _STRAY * weeks.max()
-    weekends_only = open_days.tolist() == [True] * 5 + [False] * 2
-    expected = len(np.unique(dates // 7)) * open_days.sum()
-    if not (
-        (weekends_only and dates[-1] - dates[0] >= 7)
-        or (weeks.max() >= 3 and len(dates) >= 0.7 * expected)
-    ):
-        open_days[:] = True
-    # Weekdays have hours of their own only where there are enough weeks to tell.
-    shares = np.where(weeks[:, None] >= 4, seen / weeks.clip(1)[:, None], seen.sum(0) / len(dates))
-    is_open = (shares > _STRAY) & open_days[:, None]
-    if len(dates) < 3 or (~is_open[open_days]).sum() * length < HOUR * open_days.sum() / 2:
-        is_open[open_days] = True
+    is_open = _open_cells(np.unique(cells), per_day)
 
     def clock(slot: int) -> str:
         return f"{pd.Timestamp(0) + phase + slot * length:%H:%M:%S}".removesuffix(":00")
@@ -132,6 +115,37 @@ def _opening_hours(times: np.ndarray, unit: str, length: pd.Timedelta) -> str | 
     spelt = (_spell(on, WEEKDAYS.__getitem__) + hours for hours, on in rules.items())
     name = f"{unit} {'; '.join(spelt)}"
     return "B" if name == "D Mon-Fri" else name
+
+
+def _open_cells(cells: np.ndarray, per_day: int) -> np.ndarray:
+    """[7, per_day]: the open times of the week. `cells` count steps from a Monday."""
+    dates = np.unique(cells // per_day)
+    weeks = np.bincount(dates % 7, minlength=7)
+
+    def tally(cells: np.ndarray) -> np.ndarray:
+        return np.bincount(cells % (7 * per_day), minlength=7 * per_day).reshape(7, per_day)
+
+    seen = tally(cells)
+    # What has been open in three of the last four weeks is no stray, however new it is.
+    lately = tally(cells[cells > cells[-1] - 28 * per_day]) >= 3
+    open_days = (weeks > max(_STRAY * weeks.max(), weeks.max() >= 4)) | lately.any(axis=1)
+    weekdays = open_days.tolist() == [True] * 5 + [False] * 2 and dates[-1] - dates[0] >= 7
+    expected = len(np.unique(dates // 7)) * open_days.sum()
+    if not (weekdays or (weeks.max() >= 3 and len(dates) >= 0.75 * expected)):
+        open_days[:] = True
+
+    is_open = np.tile(seen.sum(axis=0) > _STRAY * len(dates), (7, 1))
+    # A weekday may open later or close earlier than the others, where few rows are missing.
+    own = seen > np.maximum(_STRAY * weeks, 1)[:, None]
+    if weeks.max() >= 4 and seen[own].sum() > 0.9 * (own * weeks[:, None]).sum():
+        within = (own.cumsum(axis=1) > 0) & (own[:, ::-1].cumsum(axis=1)[:, ::-1] > 0)
+        is_open = np.where(weeks[:, None] >= 4, own | (is_open & within), is_open)
+    is_open |= lately
+    if seen[~is_open & open_days[:, None]].sum() > max(3, 0.02 * len(cells)):
+        is_open[:] = seen.any(axis=0)  # too many for strays, as where hours follow the sun
+    if len(dates) < 3 or (~is_open[open_days]).mean() < (0.02 if len(dates) >= 14 else 0.2):
+        is_open[:] = True
+    return is_open & open_days[:, None]
 
 
 def _runs(flags: np.ndarray) -> list[list[int]]:

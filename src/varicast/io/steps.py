@@ -28,6 +28,8 @@ class Step:
     length: pd.Timedelta = pd.Timedelta(0)
     on_wall_clock = False
     """Days follow the wall clock, whatever their length; hours follow the instants."""
+    averages_closed = False
+    """Whether daily data can be averaged into it, weekends and all, as into business days."""
 
     def __new__(cls, name: str) -> "Step":
         if re.fullmatch(r"[\d.]+(e-?\d+)?", name):
@@ -220,7 +222,8 @@ class OpeningHours(Step):
 
     def _parse(self, name: str) -> bool:
         self._stride = 1
-        if name.endswith("B"):
+        self.averages_closed = name.endswith("B")
+        if self.averages_closed:
             self._stride, name = int(name[:-1] or 1), "D Mon-Fri"
         unit, rules = name.split(" ", 1)
         cell = pd.Timedelta(to_offset(unit).nanos)

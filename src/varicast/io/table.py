@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -31,7 +32,7 @@ class Table:
     as_written: Callable[[str], pd.Series] | None = None
     """Reads a column of the file again, as text: `007` and `1.10` do not survive as numbers."""
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return self.frame.columns.tolist()
 
@@ -49,11 +50,13 @@ class Table:
         return Labels(compact(merged, len(names))[codes], names.tolist())
 
     def without_total(self) -> Self:
-        """Drop a closing row that calls itself a total."""
-        if not any(_TOTAL.fullmatch(str(cell).strip()) for cell in self.frame.iloc[-1]):
-            return self
-        self.notes.append("Skipped the closing row, a total.")
-        return replace(self, frame=self.frame.iloc[:-1])
+        """Drop a closing row that calls itself a total, unless a whole series does."""
+        for name, kind in zip(self.names, self.frame.dtypes.to_numpy(), strict=True):
+            last = self.frame[name].iloc[-1] if kind.kind == "O" and len(self.frame) > 1 else ""
+            if _TOTAL.fullmatch(str(last).strip()) and (self.frame[name] == last).sum() == 1:
+                self.notes.append(f"Skipped the closing row '{last}'.")
+                return replace(self, frame=self.frame.iloc[:-1])
+        return self
 
 
 def compact(codes: np.ndarray, count: int) -> np.ndarray:
@@ -75,8 +78,8 @@ def from_frame(frame: pd.DataFrame) -> Table:
         frame = frame.reset_index(
             names=[name or "index" for name in frame.index.names], allow_duplicates=True
         )
-    frame = frame.reset_index(drop=True)
-    if (names := distinct_names(map(str, frame.columns.tolist()))) != frame.columns.tolist():
+    frame, written = frame.reset_index(drop=True), frame.columns.tolist()
+    if (names := distinct_names(map(str, written))) != written:
         frame.columns = pd.Index(names)
     return Table(frame)
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from varicast.config.schema import TableOptions
 from varicast.config.tables import table_options
@@ -34,7 +35,10 @@ def load(source: Source, options: TableOptions | None = None) -> tuple[Panel, li
     """Detect and read, parsing the table once. Returns notes for the user too."""
     options = options or table_options(None, {})
     schema, records, columns = detect_schema(_open(source, options), options)
-    return arrange(records, columns, schema, options.max_gap, training=True), records.notes
+    panel, notes = arrange(records, columns, schema, options.max_gap, training=True), records.notes
+    del records, columns
+    pa.default_memory_pool().release_unused()  # or the table's memory stays with Arrow
+    return panel, notes
 
 
 def read(source: Source, schema: TableSchema, **overrides: Any) -> tuple[Panel, list[str]]:
@@ -70,7 +74,7 @@ def _open(source: Source, options: TableOptions, *, format1: bool = False) -> Ta
         table = from_frame(source if isinstance(source, pd.DataFrame) else pd.DataFrame(source))
     if table.frame.empty:
         raise UserError("The table has no rows.")
-    return replace(table, as_written=None) if format1 else table
+    return (replace(table, as_written=None) if format1 else table).without_total()
 
 
 def _time_columns(table: Table, schema: TableSchema, options: TableOptions) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from varicast.io import dates
-from varicast.io.names import mentions_time, names_a_counter, names_an_id, time_role
+from varicast.io.names import mentions_date, mentions_time, names_a_counter, names_an_id, time_role
 from varicast.io.times import CLOCK, as_numbers, holds_years, is_clock, number_format, sample
 
 _HEAD = 200_000
@@ -46,12 +46,19 @@ def find_time_columns(frame: pd.DataFrame, values: Collection[str] = ()) -> tupl
     if stamp:
         return (stamp, *_time_of_day(frame, [stamp], clocks))
     # Reading these fails with the cause, which is better than taking the rows in file order.
-    named = [
-        name
-        for name in others
-        if kinds[name] == "O" and time_role(name) not in (None, "step") and sample(frame[name])
-    ]
-    return tuple((clocks or named)[:1])
+    unread = [name for name in others if kinds[name] == "O" and _resembles_time(frame[name])]
+    return tuple((clocks or unread)[:1])
+
+
+def _resembles_time(column: pd.Series) -> bool:
+    """By its name, or by cells such as `01/05` and `March`."""
+    cells = sample(column)
+    if time_role(str(column.name)) not in (None, "step"):
+        return bool(cells)
+    alike = (
+        re.fullmatch(r"\d\d?[-/]\d\d?|\d\d\.\d\d\.", x) or dates.month_number(x) for x in cells
+    )
+    return 2 * sum(map(bool, alike)) > len(cells) and column.nunique() >= 12
 
 
 def _distinct(column: pd.Series) -> np.ndarray:
@@ -61,8 +68,7 @@ def _distinct(column: pd.Series) -> np.ndarray:
 
 def runs_one_way(column: pd.Series) -> bool:
     """Whether the numbers mostly rise, or mostly fall. They may start again for each series."""
-    codes, distinct = pd.factorize(column[:_HEAD], use_na_sentinel=False)
-    moves = np.diff(as_numbers(pd.Series(distinct))[codes])
+    moves = np.diff(as_numbers(column.iloc[:_HEAD]))
     up, down = (moves > 0).sum(), (moves < 0).sum()
     return bool(up + down >= 2 and max(up, down) >= 0.8 * (up + down))
 
@@ -76,7 +82,7 @@ def _even_share(times: np.ndarray) -> float:
 def _date_format(column: pd.Series) -> str | None:
     """How a column of numbers writes dates, if it does. Without a name for time, it must show."""
     name = str(column.name)
-    named = time_role(name) is not None or mentions_time(name)
+    named = time_role(name) is not None or mentions_time(name) or mentions_date(name)
     head = as_numbers(column.iloc[:20])
     head = head[np.isfinite(head)]
     if not len(head) or not (named or (head.min() >= 1700 and not (head % 1).any())):
@@ -135,14 +141,14 @@ def _time_of_day(frame: pd.DataFrame, date: list[str], clocks: list[str]) -> lis
     named = [name for name in clocks if time_role(name)]
     if named or not frame[date].iloc[:: 1 + len(frame) // _HEAD].duplicated().any():
         return named[:1]
-    if clocks:
-        return clocks[:1]
+    if varying := [name for name in clocks if frame[name].nunique() > 1]:
+        return varying[:1]
     if "hour" in by_role:
         return [by_role[role] for role in ("hour", "minute", "second") if role in by_role]
     for name in others:
         if time_role(name) == "time" and frame[name].dtype.kind != "M":
             numbers = _distinct(frame[name])
-            if len(numbers) > 1 and numbers[-1] <= 2400 and _even_share(numbers) > 0.4:
+            if len(numbers) > 1 and numbers[-1] <= 2400 and runs_one_way(frame[name]):
                 return [name]
         day_parts = (24, 25, 48, 50, 96, 100) if time_role(name) == "period" else (24, 48, 96)
         unnamed = time_role(name) in (None, "period") and not names_an_id(name)

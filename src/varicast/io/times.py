@@ -57,7 +57,7 @@ class Times(NamedTuple):
         return self.local if step.on_wall_clock else self.instants
 
     def shown(self, code: int) -> str:
-        return str(pd.Index(self.local[[code]])[0]).removesuffix(" 00:00:00")
+        return str(self.local[code].item()).removesuffix(" 00:00:00")
 
     def take(self, rows: np.ndarray) -> Self:
         """Keep some rows, all with a time, and only the times that they have."""
@@ -113,8 +113,10 @@ def _distinct_rows(
         codes = frame.groupby(list(names), sort=False, dropna=False).ngroup().to_numpy()
         first = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
         return codes, [column.iloc[first].reset_index(drop=True) for column in columns]
-    if columns[0].dtype.kind in "Mif" and len(frame) < 10**6 and columns[0].is_monotonic_increasing:
-        return None, columns
+    if isinstance(columns[0].dtype, np.dtype) and columns[0].dtype.kind in "Mif":
+        cells = columns[0].to_numpy()
+        if (cells[1:] > cells[:-1]).all():
+            return None, columns
     codes, distinct = pd.factorize(columns[0], use_na_sentinel=False)
     return codes, [pd.Series(distinct, name=names[0])]
 
@@ -122,10 +124,12 @@ def _distinct_rows(
 def _parse(columns: list[pd.Series], schema: TableSchema, day_first: bool | None) -> _Parsed:
     first, *others = columns
     if first.dtype.kind == "M":
-        index = pd.DatetimeIndex(first).as_unit("us")
-        parsed = _Parsed(index.tz_localize(None).to_numpy(), zone=index.tz)
-        if index.tz:
-            parsed = parsed._replace(offsets=parsed.local - index.tz_convert(None).to_numpy())
+        if isinstance(first.dtype, pd.ArrowDtype):
+            first = pd.Series(pd.DatetimeIndex(first))
+        parsed = _Parsed(first.to_numpy("datetime64[us]"))  # in UTC, if it has a zone
+        if zone := getattr(first.dtype, "tz", None):
+            local = first.dt.tz_localize(None).to_numpy("datetime64[us]")
+            parsed = _Parsed(local, local - parsed.local, zone)
     elif not others and is_clock(first):
         parsed = _Parsed(_time_of_day(first, 1).local / np.timedelta64(1, "s"))
     elif np.isnan(as_numbers(first[:50])).mean() > 0.5:
@@ -158,13 +162,18 @@ def as_numbers(column: pd.Series) -> np.ndarray:
         return column.to_numpy()
     if column.dtype.kind in "biuf":
         return column.to_numpy(float, na_value=np.nan)
-    text = _text(column)
+    if column.dtype.kind in "mM":
+        return np.full(len(column), np.nan)
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    text = _text(pd.Series(distinct))
     numbered = text.str.replace(r"^[^\W\d]{1,7}[ _]?(\d{1,4})$", r"\1", regex=True)
     plain = text.where(text.map(dates.looks_dated).astype(bool), numbered)
-    numbers = pd.to_numeric(plain.str.replace(r"^(\d+),(\d+)$", r"\1.\2", regex=True), "coerce")
+    grouped = plain.str.fullmatch(r"\d{1,3}(( \d{3})+|([.,]\d{3}){2,})")
+    plain = plain.mask(grouped, plain.str.replace(r"\D", "", regex=True)).str.replace(",", ".")
+    numbers = pd.to_numeric(plain, "coerce")
     if numbers.isna().mean() > 0.5:
         numbers = text.map(dates.month_number)
-    return numbers.to_numpy(float, na_value=np.nan)
+    return numbers.to_numpy(float, na_value=np.nan)[codes]
 
 
 def holds_years(numbers: np.ndarray) -> bool:
@@ -199,13 +208,20 @@ def number_format(numbers: np.ndarray, name: str, known: TableSchema | None = No
     if role != "quarter" and not (known and known.time_format == "%Y%q"):
         forms = [form for form in forms if form != "%Y%q"]
     usual = (known and known.time_format) or {"week": "%G%V"}.get(role or "")
-    shares = {}
-    for form in sorted(forms, key=lambda form: form != usual):
+    ranks = {}
+    for form in forms:
         low, high = (1000, 2200) if (form, role) == ("%Y", "year") else dates.NUMBER_FORMATS[form]
         if 10 * len(within := numbers[(numbers >= low) & (numbers < high)]) > 9 * len(numbers):
-            shares[form] = (~np.isnat(dates.from_numbers(within, form))).sum() / len(numbers)
-    best = max(shares, key=shares.__getitem__, default="number")
-    return best if shares.get(best, 0) > 0.9 else "number"
+            read = dates.from_numbers(within, form)
+            if 10 * len(read := read[~np.isnat(read)]) > 9 * len(numbers):
+                ranks[form] = (len(read), form == usual, _evenness(read) > 0.5)
+    return max(ranks, key=ranks.__getitem__, default="number")
+
+
+def _evenness(times: np.ndarray) -> float:
+    """About 1 for evenly spaced times, and near 0 for bunches."""
+    steps = np.diff(np.unique(times)).astype(float)
+    return float(np.median(steps) / steps.mean()) if len(steps) else 1.0
 
 
 def _may_be_days(numbers: np.ndarray, name: str) -> bool:
@@ -213,6 +229,8 @@ def _may_be_days(numbers: np.ndarray, name: str) -> bool:
     if len(numbers) < 2:
         return False
     gap = float(np.median(np.diff(numbers)))
+    if name.casefold() == "ds":  # the usual name of an integer clock too
+        return gap < 400 and 32_874 <= numbers[0] <= numbers[-1] < 51_136  # 1990 to 2039
     if mentions_date(name):
         return gap < 400
     decimal = np.allclose(numbers, numbers.round(3), rtol=0, atol=1e-6)
@@ -264,7 +282,7 @@ def _duration(seconds: np.ndarray) -> np.ndarray:
 
 
 def _text(column: pd.Series) -> pd.Series:
-    return column.astype(str).fillna("").str.strip().str.replace("[\xa0\u202f]", " ", regex=True)
+    return column.astype(str).fillna("").str.normalize("NFKC").str.strip()
 
 
 def _split(stamps: pd.Series) -> tuple[pd.Series, _Parsed]:
@@ -320,13 +338,10 @@ def _day_comes_first(
     if np.array_equal(day, month):
         return bool(usual)
 
-    def evenness(times: np.ndarray) -> float:
-        steps = np.diff(np.unique(times)).astype(float)
-        return float(np.median(steps) / steps.mean()) if len(steps) else 1.0
-
     # Read the wrong way, consecutive days fall a month apart, and months into bunches of days.
-    if max(evenness(day), evenness(month)) > 2 * min(evenness(day), evenness(month)):
-        return evenness(day) > evenness(month)
+    by_day, by_month = _evenness(day), _evenness(month)
+    if max(by_day, by_month) > 2 * min(by_day, by_month):
+        return by_day > by_month
     if divided and max(np.ptp(day), np.ptp(month)) > 10 * min(np.ptp(day), np.ptp(month)):
         return bool(np.ptp(day) < np.ptp(month))
     if usual is None:
