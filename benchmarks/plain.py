@@ -25,7 +25,7 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def settings_of(overrides):
-    return Composer().jobs(overrides)[0].settings
+    return Composer.open().jobs(overrides)[0].settings
 
 
 class StockAttention(nn.Module):

@@ -1,10 +1,20 @@
-# Precedence, rising: this file, dataset and model, preset, command line.
+# Precedence, rising: this file, dataset and model, preset, optimizer, experiment, command line.
 defaults:
   - _self_
+  - attention: full
+  - ablation: baseline
+  - loss: mse
+  - callbacks: null
+  - logger: tensorboard
   - dataset: demo
   - model: itransformer
   - optional preset: ${model}/${dataset}
+  - optimizer: adamw
+  - experiment: null
+  - override hydra/sweeper: varicast
   - override hydra/help: varicast
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
 
 seq_len: 96
 pred_len: ${dataset.horizons[0]}
@@ -13,13 +23,11 @@ batch_size: 32
 seed: 1
 precision: auto
 cuda_graphs: auto
+ckpt_path: null
 
-# Options of several models. They stand here so that one sweep can cross models that lack them.
-attention: full
+# At the root, like attention and ablation, so that one sweep can cross models that lack it.
 inverted: true
-ablation: baseline
 
-loss: mse
 huber_delta: 1.0
 drop_last: true
 max_batch_series: null
@@ -32,6 +40,7 @@ sampling:
   fold: 0
   batch_variates: 1.0
 
+# For any optimizer. It gets beta1, eps and weight_decay if it has such arguments.
 optimizer:
   lr: 1e-4
   schedule: halving
@@ -58,6 +67,7 @@ trainer:
   num_sanity_val_steps: 0
   enable_progress_bar: true
 
+role: run  # a search and an ensemble set it for the runs that they start
 save_predictions: false
 jobs: auto
 isolate: false
@@ -66,3 +76,14 @@ dry_run: false
 name: default
 output_dir: multirun_outputs/${name}
 data_dir: ${oc.env:VARICAST_DATA_DIR,null}
+
+# Unless run.dir or sweep.subdir is set, a run gets a folder named after its config, data and code.
+hydra:
+  run:
+    dir: ${output_dir}
+  sweep:
+    dir: ${output_dir}
+    subdir: ""
+  output_subdir: null
+  job:
+    chdir: false

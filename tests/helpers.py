@@ -9,7 +9,7 @@ import torch
 from pytorch_lightning import Callback
 from torch import nn
 
-from varicast.batch import Batch, DataShape
+from varicast.batch import Batch, DataShape, Prediction
 from varicast.config.composer import Composer
 from varicast.data.dataset import SplitDataset
 from varicast.data.module import ForecastData
@@ -19,7 +19,7 @@ from varicast.runs.folder import RunFolder
 from varicast.runs.identity import Identity
 
 ROOT = Path(__file__).parents[1]
-COMPOSER = Composer()
+COMPOSER = Composer.open()
 TINY = ["dataset.rows=400", "seq_len=24", "pred_len=8", "trainer.max_epochs=2"]
 
 
@@ -106,6 +106,28 @@ class Scripted(Zero):
         return super().forward(batch) + batch.past[:, -1:] + self.offsets[self.steps - 1]
 
 
+class Offset(Zero):
+    def __init__(self, shape):
+        super().__init__(shape)
+        self.offset = nn.Parameter(torch.ones(()))
+
+    def forward(self, batch):
+        return super().forward(batch) + self.offset
+
+
+class Bands(Zero):
+    quantile_levels = (0.1, 0.9)
+
+    def __init__(self, shape):
+        super().__init__(shape)
+        self.bounds = nn.Parameter(torch.tensor([1.0, -1.0]))
+        self.spare = nn.Parameter(torch.zeros(()))
+
+    def forward(self, batch):
+        point = super().forward(batch)
+        return Prediction(point, point + self.bounds.view(2, 1, 1, 1), 3 * self.spare)
+
+
 class OneStepOnly(Zero):
     def forward(self, batch):
         return batch.past[:, -1:]
@@ -115,6 +137,27 @@ class TellsItsProcess(Zero):
     def forward(self, batch):
         Path(f"process-{os.getpid()}").touch()
         return super().forward(batch)
+
+
+class AppendsARow(Zero):
+    def estimate(self, rows, ticks):
+        with Path("data.csv").open("a") as file:
+            file.write("2024-01-09 08:00:00,1,2,3\n")
+
+
+class Greedy(nn.Module):
+    """Runs out of memory on more than `most` training windows."""
+
+    def __init__(self, shape, most: int = 1000, batch_norm: bool = False):
+        super().__init__()
+        self.most = most
+        self.norm = nn.BatchNorm1d(shape.variates) if batch_norm else nn.Identity()
+        self.layer = nn.Linear(shape.seq_len, shape.pred_len)
+
+    def forward(self, batch):
+        if self.training and not batch.past.is_meta and len(batch.past) > self.most:
+            raise torch.OutOfMemoryError("made to run out")
+        return self.layer(self.norm(batch.past.mT)).mT
 
 
 class Faulty(Zero):
@@ -128,10 +171,6 @@ class Faulty(Zero):
         if (fault := Path(f"fault-{self.seed}")).exists():
             if fault.read_text() == "kill":
                 psutil.Process().kill()
-            if fault.read_text() == "kill supervisor":
-                fault.unlink()
-                psutil.Process().parent().kill()
-                time.sleep(60)
             raise RuntimeError("made to fail")
         return super().forward(batch) + (0.2 + self.seed / 10) ** 0.5
 
@@ -198,9 +237,9 @@ def write_run(overrides, test, val=0.5, code="", name=None, windows=9):
     folder = RunFolder(Path("out", f"run-{identity.id}"))
     folder.path.mkdir(parents=True)
     if test is None:
-        return folder.write(config, identity, "failed", error="made to fail")
+        return folder.write(folder.record(config, identity, "failed", error="made to fail"))
     scores = {
         "val": {"mse": val, "mae": val, "windows": windows},
         "test": {"mse": test, "mae": 2 * test},
     }
-    return folder.write(config, identity, "ok", **scores)
+    return folder.write(folder.record(config, identity, "ok", **scores))

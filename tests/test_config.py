@@ -35,8 +35,27 @@ from varicast.config.paths import CONF_DIR
         ("model.use_norm=maybe", "model.use_norm=maybe is not valid"),
         ("model.n_heads=7", "d_model=64 is not divisible by n_heads=7"),
         ("model._target_=nowhere.Net", "Cannot load model._target_=nowhere.Net"),
-        ("attention=flsh", "'full', 'flash', 'probsparse', 'lsh' or 'flow'"),
-        ("ablation=tdr", "ablation=tdr is not valid"),
+        ("attention=flsh", "Did you mean flash?"),
+        ("model.attention=flow", "attention is a config group"),
+        ("attention.factor=3", "Unknown key attention.factor"),
+        ("loss=hubber", "Did you mean huber?"),
+        ("+loss.delt=1", "Unknown key loss.delt"),
+        ("loss._target_=torch.nn.Nothing", "Cannot load _target_=torch.nn.Nothing"),
+        ("logger=tensorbord", "Did you mean tensorboard?"),
+        ("logger=csv +logger.csv.nmae=x", "Did you mean logger.csv.name?"),
+        ("callbacks=timer callbacks.timer._target_=torch.nn.ReLU", "is no Callback"),
+        ("huber_delta=0.5", "huber_delta=0.5 has no effect: it needs loss=huber"),
+        ("optimizer.pct_start=0.1", "it needs optimizer.schedule=one_cycle"),
+        ("optimizer.schedule=one_cycle optimizer.beta1=0.5", "optimizer.beta1=0.5 has no effect"),
+        ("model=itransformer_plus optimizer.warmup_epochs=1", "has no effect"),
+        ("optimizer=sgd optimizer.eps=0.1", "optimizer.eps=0.1 has no effect"),
+        ("dataset=etth1 dataset.target=HUFL", "it needs features=S or MS"),
+        ("ckpt_path=nowhere", "there is no nowhere"),
+        ("name=" + "n" * 300, "at most 255 bytes"),
+        ("-m seed=1,2 hydra.sweep.subdir=same", "several runs one folder"),
+        ("-m seed=1,2 hydra.launcher.n_job=2", "Unknown key hydra.launcher.n_job"),
+        ("-m seed=1,2 pred_lem=3", "Did you mean pred_len?"),
+        ("ablation=tdr", "for model=jtft"),
         ("model=naive attention=flow", "model naive has no such option"),
         ("-m model=naive,jtft inverted=true,false", "has no such option"),
         ("model.factor=3", "model.factor=3 has no effect: it needs attention=probsparse"),
@@ -48,7 +67,6 @@ from varicast.config.paths import CONF_DIR
         ("inverted=no", "it should be true or false"),
         ("attention=probsparse model.factor=null", "model.factor needs a value"),
         ("-m seed=range(3,1)", "The sweep is empty"),
-        ("hydra.run.dir=x", "Set output_dir"),
         ("dataset=[demo,synthetic]", "takes one name"),
         ("pred_len=0", "pred_len=0 is not valid"),
         ("seq_len=5000", "training split has 2,100 rows and needs 5,024"),
@@ -109,9 +127,17 @@ def test_every_preset_names_a_real_model_and_dataset():
 
 
 def test_values_need_no_quotes_for_hydra():
-    config = settings("output_dir=résultats (2)", "dataset.target=[T (degC), 温度]", "name=2024")
+    config = settings(
+        "output_dir=résultats (2)", "dataset.target=[T (degC), 温度]", "name=2024", "features=MS"
+    )
     assert (config.output_dir, config.name) == ("résultats (2)", "2024")
     assert config.dataset.target == ("T (degC)", "温度")
+
+
+@pytest.mark.parametrize("path", [r"\\nas\runs", r"C:\runs\(old)\ new", "D:\\"])
+def test_backslashes_in_paths_stay(path):
+    config = settings("dataset=csv", *(f"{key}={path}" for key in ("output_dir", "dataset.path")))
+    assert (config.output_dir, config.dataset.path) == (path, path)
 
 
 def test_a_comma_in_a_path_starts_no_sweep():

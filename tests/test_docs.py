@@ -6,8 +6,10 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from helpers import COMPOSER, ROOT, TINY, settings
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from varicast.config.checks import dotted_keys
+from varicast.runs.folder import read_records
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 
@@ -67,9 +69,8 @@ def test_every_key_is_documented():
     for choice in choices:
         values = settings(choice, *["dataset.path=x"] * (choice == "dataset=csv")).model_dump()
         keys |= set(dotted_keys(values))
-    internal = (
-        r"choices|trainer|optimizer$|early_stopping$|model\.(_target_|inverted|attention|ablation)"
-    )
+    nodes = r"logger\.|loss\.|.*_target_|model\.(inverted|attention|ablation)"
+    internal = rf"choices|trainer|early_stopping$|{nodes}"
     assert [key for key in keys if not re.match(internal, key) and f"`{key}`" not in text] == []
 
 
@@ -81,7 +82,7 @@ def test_links_lead_somewhere():
 
 def test_adding_a_model_as_the_docs_say(cli):
     text = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
-    python, yaml, command = re.findall(r"```\w*\n(.*?)```", text, re.DOTALL)
+    python, yaml, command, *_ = re.findall(r"```\w*\n(.*?)```", text, re.DOTALL)
     Path("my_conf/model").mkdir(parents=True)
     Path("mynet.py").write_text(python)
     Path("my_conf/model/mine.yaml").write_text(yaml)
@@ -90,3 +91,20 @@ def test_adding_a_model_as_the_docs_say(cli):
     run = next(Path("multirun_outputs/default").glob("mine_*"))
     assert json.loads((run / "result.json").read_bytes())["params"] == 25 * 128 + 129 * 8
     assert cli("forecast", run, "--level", "80")[0] == 0
+
+
+def test_adding_other_parts_as_the_docs_say(cli):
+    text = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    python, *files, command = re.findall(r"```\w*\n(.*?)```", text, re.DOTALL)[3:]
+    Path("myparts.py").write_text(python)
+    for content in files:
+        path = Path(content.split()[1])
+        path.parent.mkdir(parents=True)
+        path.write_text(content)
+    code, out, _ = cli(*shlex.split(command)[1:], *TINY, "trainer.max_epochs=1", "jobs=0")
+    assert (code, "6 finished, 0 failed" in out) == (0, True)
+    [own] = (r for r in read_records(Path("multirun_outputs")) if r["attention"] == "cosine")
+    assert own["params"] == 52_680 - 2 * 65 * 64  # one linear map in each block, where two were
+    assert own["val"]["loss"] < own["val"]["mse"] / 2  # as log cosh is
+    assert len(EventAccumulator(own["folder"]).Reload().Scalars("weights/norm")) == 1
+    assert cli("forecast", own["folder"])[0] == 0

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 import torch
 from helpers import TINY, data_module, make_model, settings
-from torch import nn
 from torch.testing import assert_close
 
 import varicast
@@ -17,7 +16,8 @@ from varicast.inference.checkpoint import Checkpoint
 from varicast.io.steps import Step
 from varicast.layers.drift import walks_at_random
 from varicast.layers.seasons import SeasonalProfile, over_window
-from varicast.training.losses import Objective
+from varicast.training.components import instantiate
+from varicast.training.losses import SpectralLoss
 
 BRIEF = ["model=itransformer_plus", "model.d_model=16", "model.d_ff=16", "trainer.max_epochs=1"]
 
@@ -31,17 +31,17 @@ BRIEF = ["model=itransformer_plus", "model.d_model=16", "model.d_ff=16", "traine
     ],
 )
 def test_losses(loss, error, expected):
-    objective = Objective(nn.Identity(), DataShape(1, 4, 4), settings(f"loss={loss}"), masked=False)
-    found, _ = objective.of(torch.tensor(error).float()[None, :, None], torch.zeros(1, 4, 1))
+    objective = instantiate("loss", settings(f"loss={loss}").loss)
+    found = objective(torch.tensor([[error]]).float(), torch.zeros(1, 1, 4))
     assert found == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize("steps", [1, 2, 7, 8])
 def test_the_spectral_gradient_matches_finite_differences(steps):
-    loss = Objective(nn.Identity(), DataShape(3, 4, steps), settings("loss=spectral"), masked=False)
+    loss = SpectralLoss()
     torch.manual_seed(0)
-    forecast, truth = torch.randn(2, 2, steps, 3, dtype=torch.float64)
-    assert torch.autograd.gradcheck(lambda x: 3 * loss.of(x, truth)[0], forecast.requires_grad_())
+    forecast, truth = torch.randn(2, 2, 3, steps, dtype=torch.float64)
+    assert torch.autograd.gradcheck(lambda x: 3 * loss(x, truth), forecast.requires_grad_())
 
 
 @pytest.mark.parametrize("restore", [True, False])

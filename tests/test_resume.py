@@ -165,3 +165,26 @@ def test_a_damaged_record_is_not_served():
     result.write_text(result.read_text()[:100])
     varicast.train([*TINY, "model=naive"])
     assert json.loads(result.read_text())["test"] == record["test"]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "same"),
+    [
+        ("data/splits.py", "change dataset.split", "alter dataset.split", True),
+        ("training/callbacks.py", "Training stopped", "It ended", True),
+        ("training/callbacks.py", "resuming after", "going on after", True),
+        ("inference/plot.py", "linewidth=1", "linewidth=2", True),
+        ("training/schedules.py", "0.9 **", "0.8 **", False),
+        ("training/module.py", "val/{name}", "other/{name}", False),
+    ],
+)
+def test_rewording_a_message_or_a_plot_keeps_runs_valid(file, old, new, same):
+    from varicast.runs import code
+
+    path = Path(varicast.__file__).parent / file
+    module, source = f"varicast.{file[:-3].replace('/', '.')}", path.read_text(encoding="utf-8")
+    assert old in source
+    before, after = (
+        code._parse(path, module, x.encode()) for x in (source, source.replace(old, new))
+    )
+    assert (before == after) == same

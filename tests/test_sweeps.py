@@ -1,17 +1,15 @@
 import csv
 import os
 import signal
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
-from helpers import COMPOSER, PAUSABLE, TINY, snapshot, start, use_model, wait_for
+from helpers import PAUSABLE, TINY, snapshot, start, use_model, wait_for
 
 import varicast
+from varicast.data import sources
 from varicast.runs.folder import read_records
-from varicast.sweeps.capacity import Machine, share_out
-from varicast.sweeps.plan import plan
 
 OUT = Path("multirun_outputs/default")
 
@@ -64,10 +62,22 @@ def test_one_failed_job(cli, faulty, fault, jobs, error):
 
 
 @pytest.mark.slow
-def test_a_sweep_outlives_one_of_joblibs_processes(cli, faulty):
-    Path("fault-1").write_text("kill supervisor")
-    assert cli(*faulty, "jobs=2")[0] == 0
-    assert [record["status"] for record in read_records(OUT)] == ["ok"] * 3
+def test_a_killed_run_under_another_launcher_fails_alone(cli, faulty):
+    Path("fault-1").write_text("kill")
+    assert cli(*faulty, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")[0] == 1
+    assert [record["status"] for record in read_records(OUT)] == ["failed", "ok", "ok"]
+
+
+def test_all_runs_of_a_sweep_see_one_version_of_a_growing_file(frame_r, monkeypatch):
+    frame_r.to_csv("data.csv", index=False)
+    hashed, checksum = [], sources.file_checksum
+    monkeypatch.setattr(
+        sources, "file_checksum", lambda path: hashed.append(path) or checksum(path)
+    )
+    file = ["dataset=csv", "dataset.path=data.csv", "seq_len=24", "pred_len=12"]
+    records = varicast.sweep([*file, *use_model("AppendsARow"), "seed=1,2,3", "jobs=0"])
+    assert len(Path("data.csv").read_text().splitlines()) > 201
+    assert ([record["rows"] for record in records], len(hashed)) == ([200] * 3, 1)
 
 
 def test_a_horizon_too_long_fails_first_and_alone(cli):
@@ -130,28 +140,3 @@ def test_two_sweeps_share_a_folder():
     with (OUT / "results.csv").open() as file:
         assert [row["seed"] for row in csv.DictReader(file)] == ["1", "2", "3", "4"]
     assert [log.read_text().count("epoch 1:") for log in OUT.glob("*/run.log")] == [1] * 4
-
-
-@pytest.fixture(scope="module")
-def sixteen():
-    [planned] = plan(COMPOSER.jobs([]))
-    return [replace(planned, memory=2 * 10**9)] * 16
-
-
-@pytest.mark.parametrize(
-    ("cores", "gigabytes", "gpus", "jobs", "threads", "cards"),
-    [
-        (8, 64, {}, None, 1, [None] * 8),
-        (8, 5, {}, None, 4, [None] * 2),
-        (8, 1, {}, None, 8, [None]),
-        (64, 99, {}, None, 4, [None] * 16),
-        (8, 64, {}, 3, 2, [None] * 3),
-        (16, 64, {"0": 80}, None, 4, ["0"] * 4),
-        (16, 64, {"3": 5, "5": 80}, None, 4, ["3", "5", "3", "5"]),
-    ],
-)
-def test_sharing_out_a_machine(sixteen, cores, gigabytes, gpus, jobs, threads, cards):
-    machine = Machine(cores, gigabytes * 10**9, {name: size * 10**9 for name, size in gpus.items()})
-    seats = share_out(machine, sixteen, jobs)
-    assert [seat.get("CUDA_VISIBLE_DEVICES") for seat in seats] == cards
-    assert {seat["OMP_NUM_THREADS"] for seat in seats} == {str(threads)}

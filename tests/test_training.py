@@ -31,9 +31,16 @@ def test_a_run_leaves_its_folder():
     assert folder.parent == Path("multirun_outputs/default")
     assert folder.name.startswith("itransformer_demo_L24_T8_")
     names = {path.name for path in folder.iterdir() if not path.name.startswith("events.")}
-    assert names == {"config.yaml", "best.ckpt", "forecast.png", "run.log", "result.json"}
+    assert names == {
+        "config.yaml",
+        "best.ckpt",
+        "forecast.png",
+        "run.log",
+        "result.json",
+        "windows.npz",
+    }
     assert json.loads((folder / "result.json").read_text()) == record
-    assert (record["format"], record["status"], record["epochs"]) == (1, "ok", 4)
+    assert (record["format"], record["status"], record["epochs"]) == (2, "ok", 4)
     assert record["train_steps"] == 4 * ((280 - 24 - 8 + 1) // 32)
     assert OmegaConf.load(folder / "config.yaml").model.d_model == 64
 

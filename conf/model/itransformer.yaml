@@ -17,12 +17,12 @@ head_merge: standard
 distil: true
 independent: false
 
-# An option exists only where the others have one of these values.
+# An option exists only where the others have one of these values, or none of those under `not`.
 needs:
   ablation: {inverted: [true]}
-  attention: {ablation: [null, baseline, replace_temporal_attn, wo_temporal_ffn]}
-  d_layers: {inverted: [false], attention: [full, flash, probsparse, flow]}
-  label_len: {inverted: [false], attention: [full, flash, probsparse, flow]}
+  attention: {ablation: {not: [replace_variate_ffn, replace_both_ffn, wo_variate_attn]}}
+  d_layers: {inverted: [false], attention: {not: [lsh]}}
+  label_len: {inverted: [false], attention: {not: [lsh]}}
   embed: {inverted: [false]}
   independent: {inverted: [false]}
   factor: {attention: [probsparse]}

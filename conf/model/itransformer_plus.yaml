@@ -1,5 +1,8 @@
 # @package _global_
 # One recipe for all data: there are no presets.
+defaults:
+  - override /loss: spectral
+
 model:
   _target_: varicast.models.itransformer_plus.ITransformerPlus
   views: [normalised, anchored, raw]
@@ -10,7 +13,6 @@ model:
   d_ff: 256
   dropout: 0.2
 
-loss: spectral
 batch_size: 64
 max_batch_series: 2048
 min_epoch_steps: 60

@@ -1,5 +1,8 @@
 # @package _global_
 # For data without a preset: the published patches for short look-backs, at ETTm2's width.
+defaults:
+  - override /loss: huber
+
 model:
   _target_: varicast.models.jtft.JTFT
   ablation: ${ablation}
@@ -19,12 +22,11 @@ model:
   lra_width: 0.5
   trend: false
   needs:
-    frequency_start: {ablation: [baseline, fdr, jtfr]}
-    lra_layers: {ablation: [baseline]}
-    lra_rank: {ablation: [baseline]}
-    lra_width: {ablation: [baseline]}
+    frequency_start: {ablation: {not: [tdr]}}
+    lra_layers: {ablation: {not: [tdr, fdr, jtfr]}}
+    lra_rank: {ablation: {not: [tdr, fdr, jtfr]}}
+    lra_width: {ablation: {not: [tdr, fdr, jtfr]}}
 
-loss: huber
 batch_size: 64
 optimizer:
   lr: 1e-3

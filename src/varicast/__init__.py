@@ -3,8 +3,8 @@
 import logging
 from typing import TYPE_CHECKING, Any
 
+from varicast.api import sweep, train
 from varicast.errors import UserError
-from varicast.sweeps.api import sweep, train
 
 if TYPE_CHECKING:
     from varicast.inference.forecaster import Forecaster

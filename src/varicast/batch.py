@@ -51,6 +51,10 @@ class Batch(NamedTuple):
     """[B]: that step's number on the wall clock, so `tick % period` is its place in the season
     whatever file it comes from. Without dates it is the position."""
 
+    def split(self, parts: int) -> "list[Batch]":
+        """At most `parts` batches of the same windows."""
+        return [Batch(*fields) for fields in zip(*(x.chunk(parts) for x in self), strict=True)]
+
 
 class Prediction(NamedTuple):
     """A model's output. A model with a point forecast alone may return that tensor instead."""

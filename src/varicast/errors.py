@@ -8,6 +8,20 @@ class UserError(Exception):
     """A mistake that the user can mend. The message, one line, names the cause and the remedy."""
 
 
+class NotApplicable(UserError):
+    """A combination that does not exist. A sweep leaves it out."""
+
+
+class Killed(UserError):
+    """A process was killed from outside, as happens when the host's memory runs out."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch's CPU allocator raises a plain RuntimeError, which only its text tells apart."""
+    named = type(error).__name__ == "OutOfMemoryError"
+    return named or isinstance(error, MemoryError | Killed) or "DefaultCPUAllocator" in str(error)
+
+
 def suggest(given: object, known: Iterable[str], *, most: int = 30) -> str:
     """Name the nearest of `known`, or list them where none is near."""
     by_folded = {name.casefold(): name for name in known}

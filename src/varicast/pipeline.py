@@ -5,81 +5,66 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from omegaconf import OmegaConf
-from torch.utils.tensorboard import SummaryWriter
+import yaml
 
 from varicast.config.schema import Settings
 from varicast.data.dataset import SplitDataset
 from varicast.data.sources import Loaded
 from varicast.devices.hardware import precision_on
-from varicast.devices.memory import scoring_batch_size
-from varicast.devices.probe import Placement
+from varicast.devices.memory import accumulates_exactly, scoring_batch_size
 from varicast.errors import UserError
 from varicast.evaluation.recorder import WindowRecorder
 from varicast.evaluation.scoring import Evaluation, evaluate
-from varicast.files import write_text
-from varicast.inference.checkpoint import Checkpoint
-from varicast.inference.plot import example_figure
+from varicast.inference.checkpoint import Checkpoint, load_weights
+from varicast.inference.plot import save_example
 from varicast.inference.predictor import Predictor, calibrate
 from varicast.layers.fast import fast_layers
 from varicast.runs.folder import Record, RunFolder
 from varicast.runs.identity import Identity
 from varicast.runs.log import logging_to
 from varicast.runs.ranks import is_leader
-from varicast.training.board import add_figure, add_summary, open_board
-from varicast.training.build import placement
-from varicast.training.fit import fit, seeded
+from varicast.runs.result import Result
+from varicast.training.fit import Fitted, fit, seeded
+from varicast.training.loggers import log_result, open_loggers
+from varicast.training.trainer import placement_of
 
 log = logging.getLogger(__name__)
 
 
 def run(
-    settings: Settings, loaded: Loaded, identity: Identity, folder: RunFolder, *, bar: bool
+    settings: Settings,
+    loaded: Loaded,
+    identity: Identity,
+    folder: RunFolder,
+    *,
+    bar: bool,
+    parts: int = 1,
 ) -> Record | None:
-    """Returns the record. Of several processes, the first scores alone and the rest return None."""
+    """Returns the record. Of several processes, the first scores alone and the rest return None.
+
+    Where memory is short, each batch is taken in several `parts`.
+    """
     started = time.perf_counter()
     dataset = SplitDataset(loaded, settings)
-    placed = placement(settings)
-    with placed.in_use(), seeded(settings.seed), _recording(settings, folder) as board:
+    with seeded(settings), _recording(settings, identity, folder) as loggers:
         predictor = initialise(settings, dataset)
-        dataset.most_scored = _most_scored(predictor, dataset, settings, placed)
+        dataset.most_scored = _most_scored(predictor, dataset, settings, parts)
         with fast_layers(predictor.model):
-            fitted = fit(predictor, dataset, settings, folder, board, bar=bar)
-            if board is None:
+            fitted = fit(predictor, dataset, settings, folder, loggers, bar=bar, parts=parts)
+            if not is_leader():
                 return None
             predictor = calibrate(fitted.predictor, dataset.calibration)
             val = evaluate(predictor, dataset.val, held_out=False, loss=fitted.loss, bar=bar)
             _require_finite(val, "validation")
-            recorder = WindowRecorder(dataset.test) if dataset.test else None
-            test = (
-                evaluate(predictor, dataset.test, observer=recorder, bar=bar)
-                if dataset.test
-                else None
-            )
-            _require_finite(test, "test")
-
-        Checkpoint.of(predictor, dataset, settings, folder).save(folder.checkpoint)
-        if predictor.hooks.forecasts():
-            title = f"{settings.choices.model} on {settings.choices.dataset}"
-            figure = example_figure(title, predictor, dataset.test or dataset.calibration)
-            add_figure(board, figure, folder.plot, fitted.facts["train_steps"])
-            if recorder:
-                recorder.save(folder.path)
-        facts = fitted.facts | {
-            "seconds": round(time.perf_counter() - started + fitted.earlier_seconds, 3),
-            "step_ms": {"train": fitted.step_ms, "test": (test or val).step_ms},
-            "peak_memory_mb": fitted.memory.megabytes,
-            "val": val.scores,
-            "test": test and test.scores,
-            **(test or val).baselines,
-            "rows": dataset.rows,
-            "variates": dataset.shape.variates,
-        }
-        add_summary(board, settings, facts)
-        log.info("val: %s; test: %s", facts["val"], facts["test"])
+            test = evaluate_test(predictor, dataset, folder, bar=bar)
+        save(predictor, dataset, settings, folder)
+        result = _result(fitted, val, test, dataset, time.perf_counter() - started)
+        log_result(loggers, result, folder.plot)
     # Last of all, so that a run with a record has everything else.
-    record = folder.write(settings, identity, "ok", **facts)
+    baselines = (test or val).baselines
+    record = folder.write(folder.record(settings, identity, "ok", **result, **baselines))
     folder.last_epoch.unlink(missing_ok=True)
     return record
 
@@ -87,43 +72,93 @@ def run(
 def initialise(settings: Settings, dataset: SplitDataset) -> Predictor:
     """Build the model, and call its `estimate` and `prepare` hooks on the training split."""
     predictor = Predictor.build(settings.model, dataset.shape, dataset.scaler, settings.seed)
+    if settings.ckpt_path:
+        load_weights(predictor.model, settings.ckpt_path)
     predictor.hooks.estimate(*dataset.training_rows())
-    predictor.hooks.prepare(batch for batch, _ in dataset.train.batches())
+    if not settings.ckpt_path:  # it would overwrite those weights
+        predictor.hooks.prepare(batch for batch, _ in dataset.train.batches())
     return predictor
 
 
+def evaluate_test(
+    predictor: Predictor, dataset: SplitDataset, folder: RunFolder, *, bar: bool
+) -> Evaluation | None:
+    """Score the test split, if there is one, and keep what reports compare window by window."""
+    if not dataset.test:
+        return None
+    recorder = WindowRecorder(dataset.test)
+    test = evaluate(predictor, dataset.test, observer=recorder, bar=bar)
+    _require_finite(test, "test")
+    if predictor.hooks.forecasts():
+        recorder.save(folder.path)
+    return test
+
+
+def save(
+    predictor: Predictor, dataset: SplitDataset, settings: Settings, folder: RunFolder
+) -> None:
+    Checkpoint.of(predictor, dataset, settings, folder).save(folder.checkpoint)
+    if predictor.hooks.forecasts():
+        title = f"{settings.choices.model} on {settings.choices.dataset}"
+        save_example(title, predictor, dataset.test or dataset.calibration, folder.plot)
+
+
 def _most_scored(
-    predictor: Predictor, dataset: SplitDataset, settings: Settings, placed: Placement
+    predictor: Predictor, dataset: SplitDataset, settings: Settings, parts: int
 ) -> int:
+    """The scoring batch that needs no more memory than training does."""
+    if parts > 1 and not accumulates_exactly(predictor.model):
+        raise UserError(
+            f"batch_size={settings.batch_size} does not fit in memory, and smaller batches would "
+            "change this model's updates. Lower it."
+        )
+    placed = placement_of(settings)
     return scoring_batch_size(
         predictor.model,
         dataset.shape,
-        max(1, dataset.train_batch_size // len(placed.devices)),
+        max(1, dataset.train_batch_size // len(placed.devices) // parts),
         precision_on(placed.device, settings.precision),
         device_type=placed.device.type,
-        most=dataset.calibration.scoring_size(placed.device),
+        most=max(1, dataset.calibration.scoring_size(placed.device) // parts),
         training_shape=dataset.train_batch_shape,
     )
 
 
+def _result(
+    fitted: Fitted, val: Evaluation, test: Evaluation | None, dataset: SplitDataset, seconds: float
+) -> Result:
+    log.info("val: %s; test: %s", val.scores, test and test.scores)
+    return {
+        **fitted.stats,
+        "seconds": round(seconds + fitted.earlier_seconds, 3),
+        "step_ms": {"train": fitted.step_ms, "test": (test or val).step_ms},
+        "peak_memory_mb": fitted.memory.megabytes,
+        "val": val.scores,
+        "test": test.scores if test else None,
+        "rows": dataset.rows,
+        "variates": dataset.shape.variates,
+    }
+
+
 @contextmanager
-def _recording(settings: Settings, folder: RunFolder) -> Iterator[SummaryWriter | None]:
-    """Open the run's folder, log and TensorBoard file, in the first process alone."""
+def _recording(settings: Settings, identity: Identity, folder: RunFolder) -> Iterator[list[Any]]:
+    """Open the run's folder, its log and its loggers, in the first process alone."""
     if not is_leader():
-        yield None
+        yield []
         return
-    config = OmegaConf.to_yaml(settings.model_dump(mode="json"))
-    folder.path.mkdir(parents=True, exist_ok=True)
-    write_text(folder.config, config)
+    folder.start(
+        identity.id,
+        yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True),
+    )
     try:
-        with logging_to(folder.log), open_board(folder.path, config) as board:
-            yield board
+        with logging_to(folder.log), open_loggers(settings, folder) as loggers:
+            yield loggers
     finally:
         folder.clear_progress()
 
 
-def _require_finite(evaluation: Evaluation | None, split: str) -> None:
-    if evaluation and not math.isfinite(mse := evaluation.scores["mse"]):
+def _require_finite(evaluation: Evaluation, split: str) -> None:
+    if not math.isfinite(mse := evaluation.scores["mse"]):
         raise UserError(
             f"The {split} loss is {mse}: training diverged, so there is no score. "
             "Try a lower optimizer.lr."

@@ -14,17 +14,12 @@ template: |
 
     -m, --multirun       sweep over every combination of the comma-separated values
     --dry-run            check everything, print the plan and stop
-    --config-dir DIR     add your own dataset/, model/, preset/ and experiment/ files
+    --config-dir DIR     add your own options to any of the groups below
     --cfg job --resolve  print the config and stop
     --hydra-help         Hydra's other flags
 
   == Choices ==
   ${hydra.help.header}
-  attention: full, flash, probsparse, lsh, flow
-  ablation: baseline, replace_variate_ffn, replace_temporal_attn, replace_both_ffn, wo_variate_attn,
-    wo_temporal_ffn; for jtft tdr, fdr, jtfr
-  loss: mse, mae, huber, spectral
-  optimizer.schedule: halving, decay, constant, cosine, one_cycle
   preset: the published settings of the model and dataset by default; none, or another MODEL/DATASET
 
   == Keys and their values for this command line ==

@@ -1,7 +1,7 @@
 # @package _global_
 # The tutorial's own recipe on the first 2,000 real rows. The next 400 are added as a test split.
 defaults:
-  - query_transformer/tutorial
+  - /preset/query_transformer/tutorial@_global_
   - _self_
 
 dataset:

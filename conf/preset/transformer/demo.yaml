@@ -1,3 +1,3 @@
 # @package _global_
 defaults:
-  - itransformer/demo
+  - /preset/itransformer/demo@_global_

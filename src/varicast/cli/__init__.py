@@ -4,15 +4,18 @@ import argparse
 import errno
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from io import TextIOWrapper
 
 from varicast.cli import analyze, data, forecast, report, train
 from varicast.errors import UserError
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Exit codes: 0 done, 1 a run failed, 2 a mistake in the command, 130 interrupted."""
+def main(argv: Sequence[str] | None = None, app: Callable[[], object] | None = None) -> int:
+    """Exit codes: 0 done, 1 a run failed, 2 a mistake in the command, 130 interrupted.
+
+    `app` is a function under `@hydra.main`, for `train`.
+    """
     argv = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, TextIOWrapper):  # on Windows, a pipe lacks most letters
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -27,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     data.add_parser(commands)
     try:
         if argv[:1] == ["train"]:  # its flags are Hydra's
-            return train.main(argv[1:])
+            return train.main(argv[1:], app)
         # argparse takes no positional word after a flag.
         options = [word for word in argv if re.match(r"dataset\.\w+=", word)]
         args = parser.parse_args([word for word in argv if word not in options] or ["--help"])

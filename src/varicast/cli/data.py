@@ -72,9 +72,11 @@ def _inspect(args: argparse.Namespace) -> int:
 
 
 def _settings(args: argparse.Namespace, names: list[str] | None) -> "list[Settings]":
-    from varicast.config.composer import Composer
+    from varicast.sweeps.command import open_composer, parse_flags
 
-    composer = Composer(args.config_dir)
+    composer = open_composer(
+        parse_flags(["--config-dir", args.config_dir] if args.config_dir else [])
+    )
     # `csv` is a template: it has no data until it is given a path.
     names = names or [name for name in composer.options("dataset") if name != "csv"]
     found = [composer.jobs([f"dataset={name}"])[0].settings for name in names]

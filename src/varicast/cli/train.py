@@ -1,24 +1,19 @@
 """`varicast train` and `python train.py`."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
+from varicast.host import tune_own_process
 
-def main(argv: list[str]) -> int:
-    from varicast.config import flags
 
-    args = flags.parse(argv)
-    if flags.asks_about_config(args):
-        flags.answer(args)
-        return 0
+def main(argv: list[str], app: Callable[[], object] | None) -> int:
+    from varicast.sweeps.command import parse_flags, run_command
 
-    from varicast.sweeps.driver import drive
-
-    records = drive(args.overrides, config_dir=args.config_dir, multirun=args.multirun, show=True)
+    tune_own_process()
+    records, reported = run_command(parse_flags(argv), app, show=True)
     failed = [record for record in records if record["status"] != "ok"]
-    if failed and not args.multirun:
-        print(
-            f"error: {failed[0]['error']} (log: {Path(failed[0]['folder'], 'run.log')})",
-            file=sys.stderr,
-        )
+    for record in () if reported else failed:
+        log = Path(record["folder"], "run.log")
+        print(f"error: {record['error']} (log: {log})", file=sys.stderr)
     return 1 if failed else 0

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Any, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
@@ -37,6 +38,17 @@ def dotted_keys(values: Mapping[str, Any], prefix: str = "") -> list[str]:
     return keys
 
 
+def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The leaves of nested dicts, by dotted key."""
+    flat = {}
+    for name, value in values.items():
+        if isinstance(value, dict):
+            flat.update(flattened(value, f"{prefix}{name}."))
+        else:
+            flat[prefix + name] = value
+    return flat
+
+
 def _wrong_value(key: str, problem: Mapping[str, Any]) -> UserError:
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     return UserError(f"{key}={problem['input']} is not valid: {reason}.")
@@ -69,11 +81,13 @@ def check_arguments(
     *,
     positional: int = 0,
     complete: bool = True,
+    types: bool = True,
+    also_known: Iterable[str] = (),
 ) -> dict[str, Any]:
     """Check the keys of `section` against the signature of the `function` that receives them.
 
     The first `positional` parameters are the caller's to fill, and so are all that are missing
-    unless `complete`. Returns the values converted to the annotated types.
+    unless `complete`. With `types`, the values are converted to the annotated types.
     """
     parameters = list(inspect.signature(function).parameters.values())[positional:]
     named = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
@@ -82,20 +96,27 @@ def check_arguments(
         if name not in named and not takes_any:
             if not named:
                 raise UserError(f"Unknown key {section}.{name}. This {section} has no options.")
-            raise unknown_key(f"{section}.{name}", [f"{section}.{known}" for known in named])
+            raise unknown_key(
+                f"{section}.{name}", [f"{section}.{known}" for known in (*named, *also_known)]
+            )
     for name, parameter in named.items():
         if complete and name not in given and parameter.default is parameter.empty:
             raise UserError(f"{section}.{name} needs a value.")
 
+    if not types:
+        return dict(given)
     annotated = function.__init__ if inspect.isclass(function) else function
-    hints = get_type_hints(annotated, include_extras=True)
     checked = {}
     for name, value in given.items():
-        # Wrapped, because an adapter takes no config for a dataclass or model of its own.
-        hint: Any = hints.get(name, Any)
-        adapter = TypeAdapter(list[hint], config=ConfigDict(arbitrary_types_allowed=True))
         try:
-            [checked[name]] = adapter.validate_python([value])
+            [checked[name]] = _adapter(annotated, name).validate_python([value])
         except ValidationError as error:
             raise _wrong_value(f"{section}.{name}", error.errors()[0]) from None
     return checked
+
+
+@cache
+def _adapter(function: Callable[..., Any], name: str) -> TypeAdapter[list[Any]]:
+    hint: Any = get_type_hints(function, include_extras=True).get(name, Any)
+    # In a list, because an adapter takes no config for a dataclass or model of its own.
+    return TypeAdapter(list[hint], config=ConfigDict(arbitrary_types_allowed=True))

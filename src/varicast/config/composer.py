@@ -1,300 +1,246 @@
-"""Hydra's side of a command: expand a sweep, compose each job's config and launch the jobs.
+"""Expand a command into jobs, compose their configs with Hydra's loader and check them."""
 
-`hydra.main` would start the first job before the last is checked, and would print a traceback
-for a user's slip. So this module drives Hydra's loader, sweeper and launchers itself. It and
-`flags.py` alone touch their internals, which is why hydra-core is pinned to one minor version.
-"""
-
+import copy
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, Self
 
-from hydra import version
-from hydra._internal.callbacks import Callbacks
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra._internal.utils import create_config_search_path
-from hydra.core.config_search_path import SearchPathQuery
+import hydra
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
-from hydra.core.plugins import Plugins
-from hydra.core.utils import JobReturn, setup_globals
-from hydra.errors import HydraException, MissingConfigException
-from hydra.types import HydraContext, RunMode
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
-from yaml import YAMLError
+from hydra.errors import ConfigCompositionException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import ConfigAttributeError, ConfigKeyError
 
-from varicast.config.checks import check_section, dotted_keys, unknown_key
+from varicast.config.checks import check_section, dotted_keys, flattened, unknown_key
 from varicast.config.experiments import Experiment, View
-from varicast.config.options import settle_options
-from varicast.config.overrides import key_of, parse_overrides, quoted
+from varicast.config.hydra_state import VERSION_BASE, isolated_hydra
+from varicast.config.job import Job, JobReader, as_user_errors, run_place
+from varicast.config.overrides import combinations, key_of, parse_overrides, value_of
 from varicast.config.paths import CONF_DIR
-from varicast.config.schema import Settings, TableConfig
+from varicast.config.schema import TableConfig
 from varicast.errors import UserError, suggest
 
-CONFIG_NAME = "config"
-HYDRA_VERSION = "1.3"
 _TABLE_KEYS = {f"dataset.{name}" for name in TableConfig.model_fields}
+_NAMED_GROUPS = "model|dataset|preset|attention|ablation|loss|optimizer"
+
+
+class Composed(NamedTuple):
+    config: DictConfig
+    unknown: dict[str, UserError]
+    """The overrides that were left out since the config lacks their keys."""
 
 
 @dataclass(frozen=True)
-class Job:
-    overrides: tuple[str, ...]
-    settings: Settings
-    swept: tuple[str, ...] = ()
-    """Those of the overrides whose keys the sweep varies."""
-    chooses_seq_len: bool = False
-    """Whether `settings.seq_len` only stands in, until the data has been read."""
-    view: View | None = None
-    """The table of a study that it belongs to."""
+class _Template:
+    """A composed config. Jobs that differ only in plain values share one, and update it."""
+
+    composed: Composed
+    hydra_state: Any
+    reader: JobReader
+
+    def updated(self, values: Sequence[str]) -> DictConfig:
+        for item in values:
+            if key_of(item) not in self.composed.unknown:
+                OmegaConf.update(self.composed.config, key_of(item), value_of(item))
+        return self.composed.config
 
 
 class Composer:
-    """Composes configs from `conf/` and, if given, from a user's folder of the same layout."""
+    def __init__(self, loader: ConfigLoader, config_name: str = "config") -> None:
+        self._loader, self._config_name = loader, config_name
+        self._groups = loader.list_groups("")
+        self._composed: dict[tuple[str, ...], Composed] = {}
+        self._templates: dict[object, _Template] = {}
 
-    def __init__(self, config_dir: str | Path | None = None) -> None:
-        version.setbase(HYDRA_VERSION)
-        setup_globals()
-        search_path = create_config_search_path(f"file://{CONF_DIR}")
-        if config_dir is not None:
-            folder = _check_config_dir(Path(config_dir).expanduser().resolve())
-            search_path.prepend("command-line", f"file://{folder}", SearchPathQuery("schema"))
-        self._loader = ConfigLoaderImpl(search_path)
-        self._datasets: dict[str, DictConfig] = {}
+    @classmethod
+    def open(cls, *folders: Path, config_name: str = "config") -> Self:
+        """Compose from these folders, by default the built-in one, outside a Hydra app."""
+        first, *others = folders or [CONF_DIR]
+        with isolated_hydra(*others), hydra.initialize_config_dir(str(first), **VERSION_BASE):
+            return cls(GlobalHydra.instance().config_loader(), config_name)
 
     def options(self, group: str) -> list[str]:
         return self._loader.get_group_options(group)
 
+    def parse(self, overrides: Sequence[str]) -> list[Override]:
+        with as_user_errors():
+            return parse_overrides(overrides, OverridesParser.create(self._loader))
+
+    def primary(self, parsed: Sequence[Override]) -> Composed:
+        """The config that a sweep starts from: it has no swept values."""
+        fixed = (str(item.input_line) for item in parsed if not item.is_sweep_override())
+        with isolated_hydra():
+            return self._compose(tuple(re.sub(r"^(experiment=[^.]*)\..*", r"\1", x) for x in fixed))
+
+    @isolated_hydra()
     def jobs(self, overrides: Sequence[str], *, multirun: bool = False) -> list[Job]:
         """Expand `overrides` into jobs, and check every one of them."""
-        parsed = self._parsed(overrides)
+        parsed = self.parse(overrides)
         if not multirun and (swept := [item for item in parsed if item.is_sweep_override()]):
             raise UserError(
                 f"{swept[0].input_line} gives several values. Add -m to sweep over them, "
                 "write a list as [a,b], or quote text that holds a comma: \"key='a,b'\"."
             )
-        composed = [
-            (replace(job, view=view), complaints)
-            for grid, view in self._grids(parsed)
-            for job, complaints in self._expanded(grid)
-        ]
-        if not multirun and len(composed) > 1:
-            raise UserError(f"This command makes {len(composed)} runs. Add -m to sweep over them.")
+        found = list(self._expand(parsed, multirun))
+        if not multirun and len(found) > 1:
+            raise UserError(f"This command makes {len(found)} runs. Add -m to sweep over them.")
         given = set(map(key_of, overrides))
-        # An option that some of the jobs lack is left out of those. One that all lack is a mistake.
-        for key, complaint in composed[0][1].items():
-            # An experiment's own options may be idle, and unknown to a model put in its place.
-            misspelt = isinstance(complaint, _UnknownKey) and "model" not in given
-            if (key in given or misspelt) and all(key in others for _, others in composed):
+        # A key that some of the jobs lack is left out of those. One that all lack is a mistake.
+        for key, complaint in found[0][1].items():
+            # A study's own keys may be unused, and unknown to a model put in its place.
+            misspelt = key not in found[0][0].unused and "model" not in given
+            if (key in given or misspelt) and all(key in others for _, others in found):
                 raise complaint
-        jobs = [job for job, _ in composed]
+        jobs = [job for job, _ in found]
         for view in {job.view.name: job.view for job in jobs if job.view}.values():
             view.check_axes(job.settings for job in jobs)
         return jobs
 
+    @isolated_hydra()
     def first_job(self, overrides: Sequence[str]) -> Job:
-        grid, _ = next(self._grids(self._parsed(overrides)))
-        return next(self._expanded(grid))[0]
+        return next(self._expand(self.parse(overrides), True))[0]
 
-    def _parsed(self, overrides: Sequence[str]) -> list[Override]:
-        return parse_overrides(overrides, OverridesParser.create(self._loader))
+    def config_of(self, job: Job) -> DictConfig:
+        """The whole config of a job that `jobs` returned, as a launcher needs it."""
+        template, values = job.origin
+        config = copy.deepcopy(template.updated(values))
+        OmegaConf.set_readonly(config.hydra, False)
+        with open_dict(config.hydra):
+            config.hydra.job.num = config.hydra.job.id = job.number
+        config.hydra.overrides.task = [x for x in job.overrides if not re.match(r"\W*hydra\b", x)]
+        return config
 
-    def _grids(self, parsed: list[Override]) -> Iterator[tuple[list[Override], View | None]]:
-        """The command itself, or the grids of the experiments that it names."""
+    def _expand(
+        self, parsed: list[Override], multirun: bool
+    ) -> Iterator[tuple[Job, dict[str, UserError]]]:
+        number = 0
+        for grid, view in self._grids(parsed, multirun):
+            swept = {item.key_or_group for item in grid if item.is_sweep_override()}
+            for overrides in combinations(grid):
+                for variant in self._horizons(overrides, swept):
+                    keys = swept | ({"pred_len"} if variant != overrides else set())
+                    yield self._job(variant, keys, view, number if multirun else None)
+                    number += 1
+
+    def _grids(
+        self, parsed: list[Override], multirun: bool
+    ) -> Iterator[tuple[list[Override], View | None]]:
+        """The command under `hydra.sweeper.params`, or the grids of the studies that it names."""
         named = [item for item in parsed if item.key_or_group == "experiment"]
-        if not named:
-            yield parsed, None
-            return
-        others = [str(item.input_line) for item in parsed if item not in named]
-        for [choice] in _combinations(named[-1:]):
-            name, _, part = choice.partition("=")[2].partition(".")
-            if name not in (known := self.options("experiment")):
-                raise UserError(f"Unknown experiment {name}. {suggest(name, known)}")
-            with _as_user_errors():
-                found = self._loader.repository.load_config(f"experiment/{name}")
-            parts = OmegaConf.to_container(found.config) if found else None
-            experiment = check_section(Experiment, "", {"name": name, "parts": parts})
-            if part and part not in experiment.parts:
-                raise UserError(f"{name} has no part {part}. {suggest(part, experiment.parts)}")
-            for grid, view in experiment.grids(others):
-                if part in ("", view.name):
-                    yield self._parsed(grid), view
-
-    def _expanded(self, grid: list[Override]) -> Iterator[tuple[Job, dict[str, UserError]]]:
-        keys = {item.key_or_group for item in grid if item.is_sweep_override()}
-        for combination in _combinations(grid):
-            variants = [combination]
-            if "pred_len=all" in combination:
-                others = [item for item in combination if item != "pred_len=all"]
-                horizons = self._job(others)[0].settings.dataset.horizons
-                variants = [[*others, f"pred_len={steps}"] for steps in horizons]
-            for job, complaints in map(self._job, variants):
-                swept = tuple(item for item in job.overrides if key_of(item) in keys)
-                yield replace(job, swept=swept), complaints
-
-    def launcher(self, job: Job) -> tuple[str, int | None]:
-        """The launcher that the command names, and its number of parallel jobs if it sets one."""
-        if not any(map(_is_hydra, job.overrides)):
-            return "basic", None
-        hydra = self._compose(job.overrides).hydra
-        n_jobs = OmegaConf.select(hydra, "launcher.n_jobs", default=-1)
-        return hydra.runtime.choices["hydra/launcher"], n_jobs if n_jobs > 0 else None
-
-    def launch(
-        self, jobs: Sequence[Job], task: Callable[[DictConfig], Any], options: Sequence[str]
-    ) -> Sequence[JobReturn]:
-        """Run `task` once per job through a Hydra launcher. `options` are overrides for Hydra."""
-        # Launchers compose each job's config again as it starts. The jobs are checked already, so
-        # they get a stub, which is quicker and which no edit during the sweep can break.
-        folder = quoted(jobs[0].settings.output_folder.as_posix())
-        overrides = [*filter(_is_hydra, jobs[0].overrides), *options, f"hydra.sweep.dir={folder}"]
-        config = self._loader.load_configuration("launch", overrides, RunMode.MULTIRUN)
-        launcher = Plugins.instance().instantiate_launcher(
-            HydraContext(self._loader, Callbacks(config)), task, config
-        )
-        return launcher.launch([[] for _ in jobs], initial_job_idx=0)
-
-    def _dataset_unchanged(self, name: str, dataset: dict[str, Any]) -> bool:
-        if dataset.get("source") != "benchmark":
-            return False
-        if name not in self._datasets:
-            self._datasets[name] = self._compose([f"dataset={name}", "preset=none"]).dataset
-        keys = ("columns", "split", "split_rule", "checksum", "zero_for")
-        return all(self._datasets[name].get(key) == dataset.get(key) for key in keys)
-
-    def _compose(self, overrides: Sequence[str]) -> DictConfig:
-        with _as_user_errors():
-            try:
-                return self._loader.load_configuration(CONFIG_NAME, list(overrides), RunMode.RUN)
-            except MissingConfigException as error:
-                group, _, option = str(error.missing_cfg_file).rpartition("/")
-                if option in ("submitit_slurm", "submitit_local"):
-                    raise UserError(
-                        f'{option} needs an extra: pip install "varicast[slurm]"'
-                    ) from None
-                known = self.options(group)
-                raise UserError(f"Unknown {group} {option}. {suggest(option, known)}") from None
-            except HydraException as error:
-                if not (match := re.match("Could not override '(.+?)'", str(error))):
-                    raise
-                others = [item for item in overrides if key_of(item) != match[1]]
-                if len(others) == len(overrides):
-                    raise
-                others = [item for item in others if not key_of(item).startswith("model.")]
-                known = dotted_keys(_values(self._compose(others), resolve=False))
-                raise _UnknownKey(match[1], [*known, "preset"]) from None
-
-    def _job(self, overrides: Sequence[str]) -> tuple[Job, dict[str, UserError]]:
-        """Compose without the overrides that the model cannot use; say what is wrong with each."""
-        for item in overrides:
-            if re.fullmatch("(model|dataset|preset)=(null)?", item):
-                raise UserError(f"{item} needs a name. To do without a preset, use preset=none.")
-            if re.match(r"(model|dataset|preset)=\[", item):
-                raise UserError(f"{item} takes one name. Sweep with -m and no brackets.")
-            if re.match(r"hydra\.(run|sweep)\.", key_of(item)):
-                raise UserError(f"{key_of(item)} has no effect here. Set output_dir.")
-            if re.match(r"hydra[./]sweeper", key_of(item)):
-                raise UserError(
-                    f"{key_of(item)} cannot be set. Give the values to sweep as key=a,b."
-                )
-        try:
-            config = self._compose(overrides)
-        except _UnknownKey as unknown:
-            if unknown.key in _TABLE_KEYS and "dataset" not in map(key_of, overrides):
-                raise UserError(
-                    f"{unknown.key} is for a file of your own. Add dataset=csv."
-                ) from None
-            if not unknown.key.startswith("model."):
-                raise
-            job, complaints = self._job([item for item in overrides if key_of(item) != unknown.key])
-            return job, complaints | {unknown.key: unknown}
-        chosen = config.hydra.runtime.choices
-        # Hydra names the optional preset whether or not its file exists.
-        preset = chosen.get("preset")
-        if preset and not self._loader.repository.config_exists(f"preset/{preset}"):
-            if f"preset={preset}" in overrides:
-                known = [
-                    f"{m}/{d}" for m in self.options("model") for d in self.options(f"preset/{m}")
-                ]
-                raise UserError(f"Unknown preset {preset}. {suggest(preset, ['none', *known])}")
-            preset = None
-        with _as_user_errors():
-            values = _values(config, resolve=True)
-        values.pop("by_horizon", None)
-        values["choices"] = {
-            "model": chosen.get("model"),
-            "dataset": chosen.get("dataset"),
-            "preset": None if preset == "none" else preset,
-            "dataset_unchanged": self._dataset_unchanged(
-                chosen.get("dataset"), values.get("dataset", {})
-            ),
-        }
-        dataset = values.get("dataset", {})
-        if values.get("features") == "auto":  # a benchmark's target counts only under S and MS
-            values["features"] = (
-                "MS"
-                if dataset.get("source") == "table" and dataset.get("target") is not None
-                else "M"
+        others = [item for item in parsed if item not in named]
+        for choice in map(self.parse, combinations(named)):
+            config = self.primary([*others, *choice]).config
+            params = OmegaConf.select(config, "hydra.sweeper.params") if multirun else None
+            fixed = flattened(OmegaConf.to_container(params)) if params else {}  # type: ignore[arg-type]
+            grid = [*self.parse([f"{key}={value}" for key, value in fixed.items()]), *others]
+            # A study's file has no `@package` line, so Hydra puts it under the group's name.
+            if not OmegaConf.is_dict(parts := config.get("experiment")):
+                yield [*choice, *grid], None
+                continue
+            chosen = choice[0].value() if choice else config.hydra.runtime.choices.experiment
+            name, _, part = str(chosen).partition(".")
+            study = check_section(
+                Experiment, "", {"name": name, "parts": OmegaConf.to_container(parts)}
             )
-        given = set(map(key_of, overrides))
-        if "url" in dataset and "dataset.path" in given and "dataset.url" not in given:
-            dataset["url"] = ""  # or a missing file would become a copy of the benchmark
-        idle = settle_options(values, chosen.get("model"))
-        complaints = {
-            key_of(item): UserError(f"{item} has no effect: {idle[key_of(item)]}.")
+            for lines, view in study.grids([str(item.input_line) for item in grid], part):
+                yield self.parse(lines), view
+
+    def _horizons(self, overrides: tuple[str, ...], swept: set[str]) -> list[tuple[str, ...]]:
+        if "pred_len=all" not in overrides:
+            return [overrides]
+        template, values = self._template(overrides, swept | {"pred_len"})
+        others = [item for item in overrides if item != "pred_len=all"]
+        return [(*others, f"pred_len={n}") for n in template.updated(values).dataset.horizons]
+
+    def _template(
+        self, overrides: tuple[str, ...], swept: set[str], number: int | None = None
+    ) -> tuple[_Template, list[str]]:
+        """Composing takes twenty times as long as updating a value, so it is done seldom."""
+        values = [
+            item
             for item in overrides
-            if key_of(item) in idle and item != "ablation=baseline"
+            if key_of(item) in swept
+            and re.fullmatch(r"(\+\+)?[\w.]+=[^{]*", item)
+            and key_of(item) not in self._groups
+        ]
+        key = (number, frozenset(key_of(item) if item in values else item for item in overrides))
+        if key not in self._templates:
+            composed = self._compose(overrides)
+            del self._composed[overrides]  # it is about to be changed
+            with open_dict(composed.config.hydra):
+                composed.config.hydra.job.num = composed.config.hydra.job.id = number or 0
+            HydraConfig.instance().set_config(composed.config)
+            reader = JobReader(composed.config, HydraConfig.get())
+            self._templates[key] = _Template(composed, HydraConfig.instance().cfg, reader)
+        return self._templates[key], values
+
+    def _job(
+        self, overrides: tuple[str, ...], swept: set[str], view: View | None, number: int | None
+    ) -> tuple[Job, dict[str, UserError]]:
+        """The job, and what is wrong with each of its overrides that has no effect."""
+        template, values = self._template(overrides, swept)
+        if number and re.search(r"\{hydra[.:](job|overrides)", template.reader.text):
+            template, values = self._template(overrides, set(), number)  # it reads its own number
+        HydraConfig.instance().cfg = template.hydra_state
+        config, unknown = template.updated(values), template.composed.unknown
+        with as_user_errors():
+            place = run_place(config.hydra, config.output_dir, multirun=number is not None)
+        job = template.reader.read(tuple(x for x in overrides if key_of(x) not in unknown), *place)
+        self._check_preset(job)
+        own = tuple(item for item in job.overrides if key_of(item) in swept)
+        job = replace(job, swept=own, number=number or 0, origin=(template, values), view=view)
+        return job, unknown | {
+            key_of(item): UserError(f"{item} has no effect: {job.unused[key_of(item)]}.")
+            for item in overrides
+            if key_of(item) in job.unused and item != "ablation=baseline"
         }
-        used = tuple(item for item in overrides if key_of(item) not in idle)
-        if auto := values.get("seq_len") == "auto":
-            values["seq_len"] = 1
-        return Job(used, check_section(Settings, "", values), chooses_seq_len=auto), complaints
 
+    def _check_preset(self, job: Job) -> None:
+        """Hydra passes over a misspelt one, since presets are optional."""
+        name = dict(item.partition("=")[::2] for item in job.overrides).get("preset", "none")
+        if name != "none" and job.settings.choices.preset is None:
+            known = [f"{m}/{d}" for m in self.options("model") for d in self.options(f"preset/{m}")]
+            raise UserError(f"Unknown preset {name}. {suggest(name, ['none', *known])}")
 
-class _UnknownKey(UserError):
-    def __init__(self, key: str, known: Sequence[str]) -> None:
-        super().__init__(*unknown_key(key, known).args)
-        self.key = key
+    def _compose(self, overrides: tuple[str, ...]) -> Composed:
+        if overrides not in self._composed:
+            for item in overrides:
+                if re.fullmatch(f"({_NAMED_GROUPS}|logger)=(null)?", item):
+                    raise UserError(f"{item} needs a name. For none: preset=none, logger=none.")
+                if re.match(rf"({_NAMED_GROUPS})=\[", item):
+                    raise UserError(f"{item} takes one name. Sweep with -m and no brackets.")
+            with as_user_errors():
+                self._composed[overrides] = self._load(overrides)
+        return self._composed[overrides]
 
-
-def _combinations(grid: list[Override]) -> list[list[str]]:
-    with _as_user_errors():
-        [combinations] = BasicSweeper.split_arguments(grid, None)
-    if not combinations:
-        raise UserError("The sweep is empty: a range or glob in it has no values.")
-    return combinations
-
-
-def _is_hydra(override: str) -> bool:
-    return re.match(r"[+~]*hydra[./]", override) is not None
-
-
-def _values(config: DictConfig, *, resolve: bool) -> dict[str, Any]:
-    own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    values = OmegaConf.to_container(own, resolve=resolve, throw_on_missing=resolve)
-    return cast(dict[str, Any], values)
-
-
-def _check_config_dir(folder: Path) -> Path:
-    if not folder.is_dir():
-        raise UserError(f"--config-dir {folder} is not a folder.")
-    for file in folder.glob("*/**/*.yaml"):
-        # Hydra would take the built-in file without a word.
-        if folder != CONF_DIR and (CONF_DIR / file.relative_to(folder)).exists():
-            raise UserError(f"{file} has the name of a built-in config. Rename it.")
-    return folder
-
-
-@contextmanager
-def _as_user_errors() -> Iterator[None]:
-    try:
-        yield
-    except MissingMandatoryValue as error:
-        raise UserError(f"{error.full_key} needs a value: add {error.full_key}=...") from None
-    except (HydraException, OmegaConfBaseException, YAMLError) as error:
-        text = str(error) or str(error.__cause__)
-        raise UserError(" ".join(text.split("\n    full_key")[0].split())) from None
+    def _load(self, overrides: tuple[str, ...]) -> Composed:
+        try:
+            load = self._loader.load_configuration
+            return Composed(load(self._config_name, list(overrides), RunMode.MULTIRUN), {})
+        except MissingConfigException as error:
+            group, _, option = str(error.missing_cfg_file).rpartition("/")
+            if option in ("submitit_slurm", "submitit_local"):
+                raise UserError(f'{option} needs an extra: pip install "varicast[slurm]"') from None
+            hint = suggest(option, self.options(group))
+            raise UserError(f"Unknown {group or 'config'} {option}. {hint}") from None
+        except ConfigCompositionException as error:
+            if not isinstance(cause := error.__cause__, ConfigAttributeError | ConfigKeyError):
+                raise
+            lacking = [x for x in overrides if f"{key_of(x)}.".startswith(f"{cause.full_key}.")]
+            if not lacking:
+                raise
+        config, unknown = self._load(tuple(item for item in overrides if item not in lacking))
+        known = [*dotted_keys(OmegaConf.to_container(config)), *self._groups]  # type: ignore[arg-type]
+        for key in map(key_of, lacking):
+            own = [name for name in known if name.startswith("hydra") == key.startswith("hydra")]
+            unknown[key] = unknown_key(key, own)
+            if key in _TABLE_KEYS and "dataset" not in map(key_of, overrides):
+                unknown[key] = UserError(f"{key} is for a file of your own. Add dataset=csv.")
+        return Composed(config, unknown)

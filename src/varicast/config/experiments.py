@@ -9,7 +9,7 @@ from varicast.config.checks import dotted_keys, unknown_key
 from varicast.config.options import ROOT_OPTIONS
 from varicast.config.overrides import key_of
 from varicast.config.schema import Names, Section, Settings
-from varicast.errors import UserError
+from varicast.errors import UserError, suggest
 
 Measure = Literal["mse", "mae", "train_ms", "test_ms", "memory_mb", "params"]
 FileName = Annotated[str, Field(pattern=r"^[\w-]+$")]
@@ -50,8 +50,10 @@ class Experiment(Section):
     name: str
     parts: dict[FileName, Part]
 
-    def grids(self, overrides: Sequence[str]) -> Iterator[tuple[list[str], View]]:
-        """Each grid with the user's `overrides` in the place of its own."""
+    def grids(self, overrides: Sequence[str], only: str) -> Iterator[tuple[list[str], View]]:
+        """The grids of the part `only`, or of all, with the user's `overrides` in place."""
+        if only and only not in self.parts:
+            raise UserError(f"{self.name} has no part {only}. {suggest(only, self.parts)}")
         own_keys = {
             key_of(item)
             for part in self.parts.values()
@@ -67,7 +69,7 @@ class Experiment(Section):
                 or (key_of(item) in own_keys) == part.own_data
             ]
             taken = set(map(key_of, given))
-            for grid in part.sweep:
+            for grid in part.sweep if only in ("", name) else ():
                 own = [f"name={self.name}", *grid.split()]
                 kept = [item for item in own if key_of(item) not in taken]
                 yield [*kept, *given], part.view.model_copy(update={"name": name})

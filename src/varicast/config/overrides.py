@@ -1,15 +1,22 @@
-"""Read overrides as people type them."""
+"""Parse overrides as people type them, and expand a sweep into combinations."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import OverrideParseException
+from omegaconf import OmegaConf
 
 from varicast.errors import UserError
+
+_FOLDER_KEYS = ("output_dir", "data_dir", "hydra.run.dir", "hydra.sweep.dir")
+_FILE_KEYS = ("dataset.path", "ckpt_path")
 
 
 def parse_overrides(overrides: Sequence[str], parser: OverridesParser) -> list[Override]:
@@ -19,31 +26,57 @@ def parse_overrides(overrides: Sequence[str], parser: OverridesParser) -> list[O
 def _parse(override: str, parser: OverridesParser) -> Override:
     # Any `trainer.*` key may be set without Hydra's `+`; they are checked against Trainer.
     override = re.sub(r"^\+?trainer\.", "++trainer.", override)
+    # These groups are in the defaults list, where Hydra would refuse the usual `+`.
+    override = re.sub(r"^\+(experiment|callbacks|logger)=", r"\1=", override)
     key, _, value = override.partition("=")
-    if _is_one_path(key, value):
-        override = f"{key}={quoted(value)}"
+    if key in _FOLDER_KEYS + _FILE_KEYS and not value.startswith(("'", '"')):
+        # To Hydra, a comma would start a sweep and a backslash an escape.
+        if key in _FOLDER_KEYS or _exists(value):
+            override = f"{key}={quoted(value)}"
+        elif "\\" in value:
+            override = _with_quotes(override)
     for spelling in (override, _with_quotes(override)):
-        try:
+        with suppress(OverrideParseException):
             return parser.parse_overrides([spelling])[0]
-        except OverrideParseException:
-            continue
     raise UserError(
         f"Cannot read {override}. Write key=value, and quote an odd value: \"key='...'\"."
     )
 
 
-def _is_one_path(key: str, value: str) -> bool:
-    """A comma in a path would otherwise start a sweep."""
-    if "," not in value or value[0] in "'\"":
-        return False
+def _exists(path: str) -> bool:
     with suppress(OSError):  # a list of many files is too long for a name
-        if key == "dataset.path" and Path(value).expanduser().is_file():
-            return True
-    return key in ("output_dir", "data_dir")
+        return Path(path).expanduser().exists()
+    return False
+
+
+def combinations(grid: Sequence[Override]) -> list[tuple[str, ...]]:
+    """Every combination of the swept values. Of two overrides of one key, the later counts."""
+    axes = {}
+    for item in grid:
+        key = item.get_key_element()
+        if not item.is_sweep_override():
+            axes[key] = [str(item.input_line)]
+        elif item.is_discrete_sweep():
+            axes[key] = [f"{key}={value}" for value in item.sweep_string_iterator()]
+        else:
+            raise UserError(f"{item.input_line} has no end of values. List them as {key}=a,b.")
+    if not all(axes.values()):
+        raise UserError("The sweep is empty: a range or glob in it has no values.")
+    return list(itertools.product(*axes.values()))
+
+
+def as_typed(overrides: Any) -> tuple[str, ...]:
+    """A list of `hydra.overrides`, whose items OmegaConf would resolve if they were read."""
+    return tuple(map(str, OmegaConf.to_container(overrides) or ()))
 
 
 def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
+
+
+@lru_cache(maxsize=4096)
+def value_of(override: str) -> object:
+    return OverridesParser.create().parse_override(override).value()
 
 
 def quoted(text: str) -> str:

@@ -16,6 +16,9 @@ from pydantic import (
     field_validator,
 )
 
+RUN_FOLDER = "<run folder>"
+"""Stands for `${hydra:runtime.output_dir}` in settings, since the folder is named after them."""
+
 
 class Section(BaseModel):
     # Hydra reads `name=2024` and `dataset.target=3` as numbers.
@@ -122,15 +125,19 @@ DatasetConfig = Annotated[
 
 
 class OptimizerConfig(Section):
+    """Further keys are arguments of the optimizer. A key that has no effect is None."""
+
+    model_config = ConfigDict(extra="allow")
+
     lr: Annotated[float, Field(gt=0)]
     schedule: Literal["halving", "decay", "constant", "cosine", "one_cycle"]
-    beta1: Annotated[float, Field(ge=0, lt=1)]
+    beta1: Annotated[float, Field(ge=0, lt=1)] | None
     eps: Annotated[float, Field(gt=0)]
-    first_epoch_share: Annotated[float, Field(gt=0)]
-    warmup_epochs: Annotated[int, Field(ge=0)]
+    first_epoch_share: Annotated[float, Field(gt=0)] | None
+    warmup_epochs: Annotated[int, Field(ge=0)] | None
     weight_decay: Annotated[float, Field(ge=0)]
     averaging: Annotated[float, Field(ge=0, lt=1)]
-    pct_start: Annotated[float, Field(gt=0, lt=1)]
+    pct_start: Annotated[float, Field(gt=0, lt=1)] | None
 
 
 Share = Annotated[float, Field(gt=0, le=1)]
@@ -159,6 +166,10 @@ class Choices(Section):
 
     model: str
     dataset: str
+    attention: str | None
+    ablation: str | None
+    loss: str | None
+    optimizer: str | None
     preset: str | None
     dataset_unchanged: bool
     """Whether the columns and the split are those of the dataset's own file."""
@@ -178,11 +189,13 @@ class Settings(Section):
     drop_last: bool
     max_batch_series: PositiveInt | None
     min_epoch_steps: PositiveInt
-    loss: Literal["mse", "huber", "mae", "spectral"]
-    huber_delta: Annotated[float, Field(gt=0)]
+    ckpt_path: str | None
+    huber_delta: Annotated[float, Field(gt=0)] | None
     sampling: SamplingConfig
     optimizer: OptimizerConfig
     early_stopping: EarlyStoppingConfig
+    role: Literal["run", "trial", "member"]
+    """A search's trials and an ensemble's members do not count as runs of their own."""
     save_predictions: bool
     jobs: Literal["auto"] | Annotated[int, Field(ge=0)]
     isolate: bool
@@ -191,10 +204,19 @@ class Settings(Section):
     output_dir: str
     data_dir: str | None
     dataset: DatasetConfig
+    # These are checked against the constructors that they name, once torch is loaded.
     model: dict[str, Any]
-    """Checked against the model's constructor, once torch is loaded."""
+    loss: dict[str, Any]
     trainer: dict[str, Any]
-    """Checked against Lightning's Trainer, likewise."""
+    callbacks: dict[str, Any] = {}
+    logger: dict[str, Any] = {}
+
+    @field_validator("name", "output_dir")
+    @classmethod
+    def _fits_a_file_system(cls, path: str) -> str:
+        if any(len(part.encode()) > 255 for part in Path(path).parts):
+            raise ValueError("a folder's name may have at most 255 bytes")
+        return path
 
     @property
     def output_folder(self) -> Path:

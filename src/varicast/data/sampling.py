@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from varicast.batch import DataShape
 from varicast.config.schema import SamplingConfig
-from varicast.errors import UserError
+from varicast.errors import NotApplicable, UserError
 
 # Keep these draws apart from each other, and from the shuffling of an epoch.
 _WINDOWS, _VARIATES = 1, 2
@@ -15,10 +15,6 @@ _WINDOWS, _VARIATES = 1, 2
 
 def _count(share: float, whole: int) -> int:
     return max(1, int(Fraction(str(share)) * whole))  # in floating point, 0.29 * 100 is under 29
-
-
-class NoSuchFold(UserError):
-    pass
 
 
 class Sampling:
@@ -32,7 +28,7 @@ class Sampling:
         self.seen = list(range(shape.variates)[config.fold * size :][:size])
         """The variates of training and validation."""
         if not self.seen:
-            raise NoSuchFold(
+            raise NotApplicable(
                 f"sampling.fold={config.fold} starts past the last of {shape.variates} variates. "
                 f"The last fold is {(shape.variates - 1) // size}."
             )

@@ -1,9 +1,7 @@
 """A device's name and number formats, and the memory that this process uses."""
 
-import ctypes
 import platform
 import sys
-from functools import cache
 from typing import Literal
 
 import psutil
@@ -34,24 +32,6 @@ def device_name(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return str(torch.cpu.get_capabilities().get("cpu_name", platform.machine()))
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each step's buffers to the kernel, to fault them in again.
-
-    What an earlier run of this process left is returned now.
-    """
-    if _has_glibc():
-        m_trim_threshold, m_mmap_threshold = -1, -3  # from <malloc.h>
-        libc = ctypes.CDLL(None)
-        libc.mallopt(m_mmap_threshold, 1 << 30)
-        libc.mallopt(m_trim_threshold, 1 << 30)
-        libc.malloc_trim(0)
-
-
-@cache
-def _has_glibc() -> bool:
-    return platform.libc_ver()[0] == "glibc"
 
 
 def _process_peak() -> int:

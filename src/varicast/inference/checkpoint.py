@@ -128,8 +128,7 @@ class Checkpoint:
     @classmethod
     def load(cls, run: str | os.PathLike[str]) -> Self:
         """`run` is a run's folder, or its `best.ckpt` from anywhere."""
-        path = Path(run).expanduser()
-        path = RunFolder(path).checkpoint if path.is_dir() else path
+        path = RunFolder.checkpoint_of(run)
         if not path.exists():
             raise UserError(f"There is no {path}. Name the folder of a finished run.")
         try:
@@ -152,6 +151,20 @@ class Checkpoint:
             raise
         except Exception as error:
             raise UserError(f"{path} is damaged, or is not a checkpoint of varicast.") from error
+
+
+def load_weights(model: nn.Module, run: str) -> None:
+    """Give `model` the weights that were scored in `run`."""
+    stored = Checkpoint.load(run)
+    weights, own = stored.model.state_dict(), model.state_dict()
+    for name in sorted(weights.keys() | own.keys()):
+        sizes = [tuple(x[name].shape) if name in x else "absent" for x in (weights, own)]
+        if sizes[0] != sizes[1]:
+            raise UserError(
+                f"The weights of {run} do not fit this model: {name} is {sizes[0]} there and "
+                f"{sizes[1]} here. Give the model, sizes and lengths of that run's config.yaml."
+            )
+    model.load_state_dict(weights)
 
 
 def _predictor(stored: dict[str, Any], path: Path) -> Predictor:

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape, Prediction, pick
 from varicast.errors import UserError
-from varicast.inference.targets import factory, working_folder_importable
+from varicast.host import working_folder_importable
+from varicast.inference.targets import factory
 from varicast.models.base import as_model
 
 

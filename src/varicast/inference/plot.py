@@ -1,6 +1,7 @@
 """A picture of one forecast."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from varicast.data.windows import Windows
+from varicast.files import written_whole
 from varicast.inference.predictor import Predictor
 from varicast.io.panel import Panel
 
@@ -74,8 +76,8 @@ def forecast_figure(
     return figure
 
 
-def example_figure(title: str, predictor: Predictor, windows: Windows) -> Figure:
-    """The forecast of the middle window, against the truth."""
+def save_example(title: str, predictor: Predictor, windows: Windows, path: Path) -> None:
+    """Plot the forecast of the middle window, against the truth."""
     store, shape = windows.store, predictor.shape
     origin = int(windows.origins[len(windows) // 2])
     batch, _ = store.gather(torch.tensor([origin], device=predictor.device))
@@ -83,4 +85,6 @@ def example_figure(title: str, predictor: Predictor, windows: Windows) -> Figure
     start = origin - shape.seq_len
     window = store.series.rows(start, origin + shape.pred_len)
     targets = [window.columns[index] for index in shape.scored]
-    return forecast_figure(title, window, start, targets, forecast)
+    with written_whole(path) as file:
+        figure = forecast_figure(title, window, start, targets, forecast)
+        figure.savefig(file, format="png", pil_kwargs={"compress_level": 1})

@@ -5,17 +5,15 @@ A model's options also come from checkpoints, which must not be able to call jus
 
 import inspect
 import pkgutil
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 from torch import nn
 
 from varicast.config.checks import check_arguments
 from varicast.errors import UserError, describe
+from varicast.host import working_folder_importable
 
 _DIRECTIVES = ("_target_", "_partial_", "_convert_")
 
@@ -27,20 +25,6 @@ def targets_in(options: object) -> Iterator[str]:
         options = list(options.values())
     for item in options if isinstance(options, list | tuple) else ():
         yield from targets_in(item)
-
-
-@contextmanager
-def working_folder_importable() -> Iterator[None]:
-    """A user's model lives in the working folder, which the console script leaves off the path."""
-    folder = str(Path.cwd())
-    added = folder not in sys.path
-    if added:
-        sys.path.append(folder)
-    try:
-        yield
-    finally:
-        if added:
-            sys.path.remove(folder)
 
 
 def is_built_in(target: object) -> bool:

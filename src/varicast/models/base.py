@@ -75,7 +75,8 @@ class _Plain(Model):
         self.net = net
         self.uses_covariates = any(getattr(m, "uses_covariates", False) for m in net.modules())
         for name in _CAPABILITIES:
-            setattr(self, name, getattr(net, name, getattr(Model, name)))
+            if hasattr(net, name):
+                setattr(self, name, getattr(net, name))
         for name in _HOOKS:
             if inspect.isroutine(hook := getattr(net, name, None)):
                 setattr(self, name, hook)

@@ -113,6 +113,7 @@ class ITransformerPlus(Model):
         self.ensemble = nn.ModuleList(Member(shape, view, parts, e_layers) for view in views)
 
     def estimate(self, rows: Tensor, ticks: Tensor) -> None:
+        self.doubt.zero_()  # weights from another run bring their own
         self.profile.estimate(rows, ticks)
         self._walks = walks_at_random(rows.T)
         raw = self.views.count("raw")

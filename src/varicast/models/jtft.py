@@ -18,6 +18,7 @@ from varicast.layers.cosine import CosineTransform
 from varicast.layers.kernels.exact import FullAttention
 from varicast.layers.norm import InstanceNorm, TokenBatchNorm
 from varicast.layers.precision import in_fp32
+from varicast.models.ablations import Ablation, TokenAblation, ablation_of
 from varicast.models.base import Model
 from varicast.models.options import Rate
 
@@ -56,7 +57,7 @@ class JTFT(Model):
         self,
         shape: DataShape,
         *,
-        ablation: Literal["baseline", "tdr", "fdr", "jtfr"],
+        ablation: Ablation,
         patch_len: PositiveInt,
         stride: PositiveInt,
         n_freq: Count,
@@ -83,7 +84,9 @@ class JTFT(Model):
         n_freq = min(16, count // 4) if n_freq == "auto" else n_freq
         n_time = min(32, count // 2) if n_time == "auto" else n_time
         tokens = n_freq + n_time
-        n_freq = {"tdr": 0, "fdr": tokens}.get(ablation, n_freq)
+        components = ablation_of(TokenAblation, ablation)
+        if not (components.time_tokens and components.frequency_tokens):
+            n_freq = tokens if components.frequency_tokens else 0
         n_time = tokens - n_freq
         if not 0 < max(n_freq, n_time) <= count:
             raise ValueError(
@@ -110,7 +113,7 @@ class JTFT(Model):
             nn.Dropout(dropout), *(block(attention(), d_ff) for _ in range(e_layers))
         )
         self.across = nn.Sequential()
-        if lra_layers and lra_rank and lra_width:
+        if components.low_rank_attention and lra_layers and lra_rank and lra_width:
             self.across.append(nn.Dropout(dropout))
             for _ in range(lra_layers):
                 mix = LowRankAttention(

@@ -1,7 +1,10 @@
-"""One Transformer: five attentions, inverted or not."""
+"""One Transformer: any attention, inverted or not."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Literal
+from functools import partial
+from typing import Any, Literal
 
 from pydantic import PositiveInt
 from torch import nn
@@ -11,13 +14,11 @@ from varicast.layers.attention import Kernel
 from varicast.layers.blocks import Activation, Stack
 from varicast.layers.convolution import Distil
 from varicast.layers.embedding import Embed
-from varicast.layers.kernels.exact import FlashAttention, FullAttention
-from varicast.layers.kernels.flow import FlowAttention
-from varicast.layers.kernels.lsh import LshAttention
-from varicast.layers.kernels.probsparse import ProbSparseAttention
+from varicast.layers.kernels.exact import FullAttention
 from varicast.layers.parts import Parts
+from varicast.models.ablations import Ablation, BlockAblation, ablation_of
 from varicast.models.independent import Independent
-from varicast.models.inverted import Ablation, InvertedTransformer
+from varicast.models.inverted import InvertedTransformer
 from varicast.models.normalised import Normalised
 from varicast.models.options import LabelLen, Rate
 from varicast.models.stepwise import StepDecoder, known_steps, step_embedding
@@ -27,7 +28,7 @@ def transformer(
     shape: DataShape,
     *,
     inverted: bool,
-    attention: Literal["full", "flash", "probsparse", "lsh", "flow"] | None,
+    attention: Callable[..., Kernel] | None,
     ablation: Ablation | None,
     d_model: PositiveInt,
     n_heads: PositiveInt,
@@ -48,16 +49,13 @@ def transformer(
     parts = Parts(d_model, n_heads, d_ff, dropout, activation, legacy_merge=head_merge == "legacy")
     targets = shape.targets
 
-    def decoder_kernel(*, causal: bool = False) -> Kernel:
-        if factor is None:
-            return FullAttention(dropout, causal=causal)
-        return ProbSparseAttention(factor, causal=causal)
-
-    encoder_only = {"flash": FlashAttention, "lsh": LshAttention, "flow": FlowAttention}
-    kernel = encoder_only.get(str(attention), decoder_kernel)
+    kernel: Any = attention or partial(FullAttention, dropout)
+    if factor is not None:
+        kernel = partial(kernel, factor=factor)
 
     if inverted:
-        net: nn.Module = InvertedTransformer(shape, parts, kernel, e_layers, ablation or "baseline")
+        components = ablation_of(BlockAblation, ablation)
+        net: nn.Module = InvertedTransformer(shape, parts, kernel, e_layers, components)
         return Normalised(net, targets) if use_norm else net
 
     if independent:
@@ -71,6 +69,9 @@ def transformer(
     if d_layers is None:
         net = StepDecoder(shape, d_model, embedding, encoder, known=shape.seq_len)
     else:
+        # An attention without a causal form serves the encoder alone.
+        has_causal_form = "causal" in inspect.signature(kernel).parameters
+        decoder_kernel = kernel if has_causal_form else partial(FullAttention, dropout)
         decoder = Stack(
             parts.decoder_block(decoder_kernel(causal=True), decoder_kernel())
             for _ in range(d_layers)

@@ -11,6 +11,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from varicast.config.checks import flattened
 from varicast.config.options import ROOT_OPTIONS
 from varicast.errors import listed
 from varicast.reporting.published import variant
@@ -20,16 +21,6 @@ from varicast.runs.folder import Record
 COSTS = ("train_ms", "test_ms", "memory_mb", "params")
 _NOT_METRICS = ("windows", "values", "loss")
 _RELATIVE = ("mape", "mspe")  # meaningless on standardised values, which cross zero
-
-
-def flattened(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
-    for name, value in values.items():
-        if isinstance(value, dict):
-            flat.update(flattened(value, f"{prefix}{name}."))
-        else:
-            flat[prefix + name] = value
-    return flat
 
 
 def shown(value: object) -> str:

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 import sys
 import uuid
 from collections.abc import Iterator
@@ -12,13 +13,15 @@ from pathlib import Path
 from typing import Any
 
 version = cache(_version)
+_SHOWS_ONLY = ("varicast.reporting", "varicast.errors")
 _LIBRARIES = ("torch", "pytorch_lightning", "torchmetrics", "numpy", "pandas")
 
 
 def code_checksum(parts: tuple[Any, ...]) -> str:
     """Hash the modules of these classes or functions, and all that they import from their project.
 
-    Comments, docstrings and layout are left out, and so is any model that the run does not use.
+    Comments, docstrings, layout, messages and plots are left out, and so is any model that the run
+    does not use.
     The main libraries count by their versions.
     """
     if all(getattr(sys.modules[part.__module__], "__file__", None) for part in parts):
@@ -58,7 +61,11 @@ def source_checksum(parts: tuple[Any, ...]) -> str:
 
 
 def _collect(module: str, root: Path, package: str | None, trees: dict[str, str]) -> None:
-    if module in trees or (package and module.partition(".")[0] != package):
+    if (
+        module in trees
+        or module.startswith(_SHOWS_ONLY)
+        or (package and module.partition(".")[0] != package)
+    ):
         return
     stem = root.joinpath(*module.split("."))
     file = next((f for f in (stem / "__init__.py", Path(f"{stem}.py")) if f.is_file()), None)
@@ -78,7 +85,34 @@ def _parse(file: Path, module: str, source: bytes) -> tuple[str, list[str]]:
         imports += _imported(node, parent)
         if isinstance(body := getattr(node, "body", None), list):
             body[:] = [line for line in body if not _is_docstring(line)]
-    return ast.unparse(tree), imports
+    own = module.partition(".")[0] == "varicast"
+    if own and any(name.startswith("matplotlib") for name in imports):
+        return "", []
+    return ast.unparse(_WithoutMessages(sentences=own).visit(tree)), imports
+
+
+class _WithoutMessages(ast.NodeTransformer):
+    """Drops the text of exceptions, warnings and logs. In our own code, that of all `sentences`."""
+
+    def __init__(self, *, sentences: bool) -> None:
+        self._sentences = sentences
+
+    def visit_Raise(self, node: ast.Raise) -> ast.AST:
+        return ast.Raise(node.exc.func if isinstance(node.exc, ast.Call) else node.exc)
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        called = ast.unparse(node.value.func) if isinstance(node.value, ast.Call) else ""
+        is_message = re.fullmatch(
+            r"print|warnings\.warn|log\w*\.(debug|info|warning|error)", called
+        )
+        return ast.Pass() if is_message else self.generic_visit(node)
+
+    def visit_Constant(self, node: ast.Constant | ast.JoinedStr) -> ast.AST:
+        is_text = isinstance(node, ast.JoinedStr) or isinstance(node.value, str)
+        is_sentence = self._sentences and is_text and re.search(r" .*\.['\"]+$", ast.unparse(node))
+        return ast.Constant("") if is_sentence else node
+
+    visit_JoinedStr = visit_Constant
 
 
 def _is_docstring(line: ast.AST) -> bool:

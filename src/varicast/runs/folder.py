@@ -2,6 +2,8 @@
 
 import json
 import logging
+import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,16 +12,14 @@ from typing import Any, Self
 
 from filelock import BaseFileLock, FileLock
 
-from varicast.config.options import ROOT_OPTIONS
 from varicast.config.schema import Settings, TableConfig
 from varicast.errors import UserError
 from varicast.files import is_intact_archive, write_text
 from varicast.runs.identity import Identity, deciding_config
+from varicast.runs.migrate import RESULT_FORMAT, RESULT_STEPS, migrate
 from varicast.runs.record import defect
 
 log = logging.getLogger(__name__)
-
-FORMAT = 1
 
 Record = dict[str, Any]
 """The contents of a `result.json`."""
@@ -43,11 +43,46 @@ class RunFolder:
     @classmethod
     def find(cls, output_dir: Path, label: str, run_id: str) -> Self:
         """The folder of the run `run_id`, whatever command first named it."""
-        return cls(min(output_dir.glob(f"*-{run_id}"), default=output_dir / f"{label}-{run_id}"))
+        own = cls(output_dir / f"{label}-{run_id}")
+        if own.log.exists():
+            return own
+        others = map(cls, sorted(output_dir.glob(f"*-{run_id}")))
+        return next((other for other in others if other.log.exists()), own)
+
+    @classmethod
+    def checkpoint_of(cls, run: str | os.PathLike[str]) -> Path:
+        """`run` is a run's folder, or its `best.ckpt` from anywhere."""
+        path = Path(run).expanduser()
+        return cls(path).checkpoint if path.is_dir() else path
+
+    def for_run(self, run_id: str) -> Self:
+        """This folder, unless it is named after a run. Then it is that of the run `run_id`."""
+        named = re.fullmatch(r"(.*)-[0-9a-f]{10}", self.path.name)
+        return self.find(self.path.parent, named[1], run_id) if named else self
+
+    def _was_started_by(self, run_id: str) -> bool:
+        with suppress(OSError):
+            return self.config.read_bytes().startswith(f"# run {run_id}\n".encode())
+        return False
+
+    def require_own(self, run_id: str) -> None:
+        """A folder that a user has named may hold another run, or files of other programs."""
+        if self.id == run_id or self._was_started_by(run_id):
+            return
+        taken = any(map(Path.exists, (self.config, self.result, self.checkpoint)))
+        if self.finished() or (taken and not self.log.exists()):
+            raise UserError(f"{self.path} holds another run. Name another folder, or delete it.")
+
+    def start(self, run_id: str, config: str) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        if not self._was_started_by(run_id):
+            self.last_epoch.unlink(missing_ok=True)
+        write_text(self.config, f"# run {run_id}\n{config}")
 
     @property
     def id(self) -> str:
-        return self.path.name.rpartition("-")[2]
+        """The run's id, or the whole name of a folder that a user has named."""
+        return re.sub(r".*-(?=[0-9a-f]{10}$)", "", self.path.name)
 
     @property
     def config(self) -> Path:
@@ -84,9 +119,12 @@ class RunFolder:
     def read(self) -> Record | None:
         """The run's record with its `folder` added, or None if it has none that can be read."""
         try:
-            return json.loads(self.result.read_bytes()) | {"folder": str(self.path)}
+            record = json.loads(self.result.read_bytes()) | {"folder": str(self.path)}
         except (OSError, ValueError, TypeError):
             return None
+        with suppress(LookupError, TypeError, AttributeError, UserError):  # `defect` will say why
+            return migrate(record, RESULT_STEPS, self.result)
+        return record
 
     def finished(self, *, need_weights: bool = False) -> Record | None:
         """The record of a run that succeeded. Its checkpoint may be deleted, but not damaged."""
@@ -123,18 +161,15 @@ class RunFolder:
         """Held while the run is worked on. The system frees it when its holder dies."""
         return FileLock(self.path.parent / ".locks" / self.id)
 
-    def write(self, settings: Settings, identity: Identity, status: str, **facts: Any) -> Record:
-        record = {
-            "format": FORMAT,
+    def record(self, settings: Settings, identity: Identity, status: str, **facts: Any) -> Record:
+        """`facts` are a `Result`, or the `error` of a failed run."""
+        return {
+            "format": RESULT_FORMAT,
             "status": status,
-            "id": self.id,
-            "model": settings.choices.model,
-            "dataset": settings.choices.dataset,
-            **{key: settings.model.get(key) for key in ROOT_OPTIONS},
-            "seq_len": settings.seq_len,
-            "pred_len": settings.pred_len,
-            "features": settings.features,
-            "seed": settings.seed,
+            "id": identity.id,
+            **settings.choices.model_dump(include={"model", "dataset", "attention", "ablation"}),
+            "inverted": settings.model.get("inverted"),
+            **settings.model_dump(include={"seq_len", "pred_len", "features", "seed", "role"}),
             "preset": settings.choices.preset,
             **facts,
             "data": {
@@ -147,13 +182,17 @@ class RunFolder:
             "code_parts": identity.code_parts,
             "finished": _now(),
             "config": deciding_config(settings),
+            "folder": str(self.path),
         }
-        write_text(self.result, json.dumps(record, indent=1, allow_nan=False) + "\n")
-        return record | {"folder": str(self.path)}
+
+    def write(self, record: Record) -> Record:
+        stored = {key: value for key, value in record.items() if key != "folder"}
+        write_text(self.result, json.dumps(stored, indent=1, allow_nan=False) + "\n")
+        return record
 
 
 def read_records(folder: Path) -> list[Record]:
-    """The records of all runs in `folder` and below.
+    """The records of all runs in `folder` and below, but for trials and members.
 
     A damaged record is left out with a warning, and another program's file without one.
     """
@@ -163,11 +202,11 @@ def read_records(folder: Path) -> list[Record]:
         record = run.with_last_use() or {}
         if len({"format", "config", "code"} & record.keys()) < 2 and not run.log.exists():
             continue
-        if isinstance(record.get("format"), int) and record["format"] > FORMAT:
+        if isinstance(record.get("format"), int) and record["format"] > RESULT_FORMAT:
             raise UserError(f"{run.path} is from a newer varicast. Upgrade to read it.")
         if problem := defect(record) if record else "it cannot be read":
             log.warning("%s is left out: %s. Its command trains it again.", path, problem)
-        else:
+        elif record.get("role", "run") == "run":
             records.append(record)
     if not records:
         raise UserError(f"There are no runs in {folder}.")

@@ -14,12 +14,13 @@ _INERT: dict[str, Any] = {
     **dict.fromkeys(
         ("name", "output_dir", "data_dir", "save_predictions", "jobs", "isolate", "dry_run"), True
     ),
+    "logger": True,
     "choices": {"preset", "dataset_unchanged"},
     "dataset": {"path", "url", "checksum", "archive_checksum", "horizons"},
     "trainer": {"enable_progress_bar", "enable_model_summary", "log_every_n_steps", "logger"},
 }
 # Overrides that a folder's name leaves out besides the inert ones: it has most of them already.
-_UNNAMED = re.compile(r"(model|dataset|seq_len|pred_len|seed)$|hydra[./]")
+_UNNAMED = re.compile(r"(model|dataset|seq_len|pred_len|seed|ckpt_path|role)$|hydra[./]|logger")
 
 
 def deciding_config(settings: Settings) -> dict[str, Any]:
@@ -39,8 +40,17 @@ class Identity:
     """See `part_checksums`. Reports tell old code from new by them."""
 
     @classmethod
-    def of(cls, settings: Settings, data: str | None, published_file: bool, code: str) -> Self:
-        text = json.dumps([deciding_config(settings), data, code], sort_keys=True)
+    def of(
+        cls,
+        settings: Settings,
+        data: str | None,
+        published_file: bool,
+        code: str,
+        start: str | None = None,
+    ) -> Self:
+        """`data`, `code` and `start` are checksums: of the file, the source and `ckpt_path`."""
+        config = deciding_config(settings) | {"ckpt_path": start}
+        text = json.dumps([config, data, code], sort_keys=True)
         as_published = published_file and settings.choices.dataset_unchanged
         return cls(hashlib.sha256(text.encode()).hexdigest()[:10], data, as_published, code)
 

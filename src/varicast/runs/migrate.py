@@ -38,12 +38,72 @@ def current_options(node: Any) -> Any:
     return {key: current_options(value) for key, value in node.items()}
 
 
+def _with_group_nodes(model: Stored) -> Stored:
+    """In format 1, the built-in models took their attention and their ablation by name."""
+    if not model["_target_"].startswith("varicast."):
+        return model
+    kernels = {
+        "full": ("exact.FullAttention", {"dropout": model.get("dropout")}),
+        "flash": ("exact.FlashAttention", {}),
+        "probsparse": ("probsparse.ProbSparseAttention", {}),
+        "lsh": ("lsh.LshAttention", {}),
+        "flow": ("flow.FlowAttention", {}),
+    }
+    blocks = {
+        "replace_temporal_attn": ("attention", "attention"),
+        "replace_variate_ffn": ("ffn", "attention"),
+        "replace_both_ffn": ("ffn", "ffn"),
+        "wo_variate_attn": (None, "ffn"),
+        "wo_temporal_ffn": ("attention", None),
+    }
+    nodes: Stored = {}
+    if name := model.get("attention"):
+        kernel, options = kernels[name]
+        nodes["attention"] = {
+            "_target_": f"varicast.layers.kernels.{kernel}",
+            "_partial_": True,
+            **options,
+        }
+    if name := model.get("ablation"):
+        kind, components = "Baseline", dict[str, Any]()
+        if name in blocks:
+            kind, components = (
+                "BlockAblation",
+                dict(zip(("across_variates", "along_time"), blocks[name], strict=True)),
+            )
+        elif name != "baseline":
+            tokens = {"time_tokens": name != "fdr", "frequency_tokens": name != "tdr"}
+            kind, components = "TokenAblation", tokens | {"low_rank_attention": False}
+        nodes["ablation"] = {"_target_": f"varicast.models.ablations.{kind}", **components}
+    return model | nodes
+
+
+def _result_1_to_2(stored: Stored) -> Stored:
+    """Format 1 had names where config groups now have nodes."""
+    config, loss = stored["config"], stored["config"]["loss"]
+    losses: dict[str, Stored] = {
+        "mse": {"_target_": "torch.nn.MSELoss"},
+        "mae": {"_target_": "torch.nn.L1Loss"},
+        "huber": {"_target_": "torch.nn.HuberLoss", "delta": config["huber_delta"]},
+        "spectral": {"_target_": "varicast.training.losses.SpectralLoss"},
+    }
+    chosen = {name: stored[name] for name in ("attention", "ablation")}
+    nodes = {
+        "choices": config["choices"] | chosen | {"loss": loss, "optimizer": "adamw"},
+        "model": _with_group_nodes(config["model"]),
+        "loss": losses[loss],
+        "role": "run",
+        "optimizer": config["optimizer"] | {"_target_": "torch.optim.AdamW"},
+    }
+    return stored | {"role": "run", "config": config | nodes}
+
+
 def _checkpoint_1_to_2(stored: Stored) -> Stored:
     """Format 1 held the whole config, and not where the fitted rows end."""
     settings = stored["settings"]
     return {key: value for key, value in stored.items() if key != "settings"} | {
         "name": settings["choices"]["model"],
-        "model": settings["model"],
+        "model": _with_group_nodes(settings["model"]),
         "model_code": None,
         "seed": settings["seed"],
         "batch_size": settings["batch_size"],
@@ -74,3 +134,5 @@ def _end_of_validation(stored: Stored) -> int:
 
 CHECKPOINT_STEPS: Steps = {1: _checkpoint_1_to_2}
 CHECKPOINT_FORMAT = max(CHECKPOINT_STEPS) + 1
+RESULT_STEPS: Steps = {1: _result_1_to_2}
+RESULT_FORMAT = max(RESULT_STEPS) + 1

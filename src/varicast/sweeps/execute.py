@@ -1,78 +1,91 @@
-"""Bring one job to its end, in this process."""
+"""Run a job in this process, unless it has finished."""
 
+import gc
 import socket
+from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import wait
 
 import torch
 
-from varicast.config.composer import Job
-from varicast.data.sources import load
-from varicast.errors import UserError
+from varicast import pipeline
+from varicast.config.job import Job
+from varicast.errors import UserError, is_out_of_memory
 from varicast.evaluation.backtest import backtest
+from varicast.host import working_folder_importable
 from varicast.inference.checkpoint import Checkpoint
-from varicast.pipeline import run
 from varicast.runs.folder import Record
 from varicast.runs.ranks import is_leader, launched_rank
-from varicast.sweeps.plan import identify
+from varicast.sweeps.plan import identify, loaded_data
 from varicast.sweeps.planned import Planned
+from varicast.sweeps.task import Command
 from varicast.sweeps.worker import Worker
-from varicast.training.build import build_trainer, placement, quiet_frameworks
+from varicast.training.trainer import placement_of
 
 
-@quiet_frameworks()
-def execute(job: Job, bar: bool) -> Record | None:
-    """Do what is missing of a job. A failure is recorded, not raised."""
-    # Named anew: a file or the code may have changed while the job waited.
+@working_folder_importable()
+def execute(job: Job, command: Command) -> Record | None:
+    """A mistake in the config is raised. A failure of the run is recorded and returned."""
     planned = identify(job)
+    folder = planned.folder()
     if not is_leader():
-        return planned.folder().finished() or _run(planned, bar)
-    with planned.folder().lock():
+        return folder.finished() or _run(planned, command)
+    if job.own_folder and folder.path != job.own_folder:
+        with suppress(OSError):  # Hydra made it, but the data or the code has changed since
+            job.own_folder.rmdir()
+    folder.require_own(planned.identity.id)
+    with folder.lock():
         try:
             folder = planned.folder()  # within the lock: another sweep may just have named it
             record = folder.finished(need_weights=job.settings.save_predictions)
-            if record is None:
-                record = _run_on_devices(planned, bar)
+            record = record or _run_on_devices(planned, command)
             if planned.finished() is None:
                 # With this job's settings: the data may have moved since the run was trained.
                 stored, settings = Checkpoint.load(folder.checkpoint), job.settings
                 stored = replace(stored, dataset=settings.dataset, data_dir=settings.data_dir)
-                backtest(stored, out=folder.path, device=placement(settings).device)
+                backtest(stored, out=folder.path, device=placement_of(settings).device)
             return record
         except Exception as error:
             return planned.fail(error)
 
 
-def _run(planned: Planned, bar: bool) -> Record | None:
-    settings = planned.job.settings
-    loaded = load(settings.dataset, settings.data_folder)
+def _run(planned: Planned, command: Command) -> Record | None:
+    """Where memory runs out, try again with each batch in twice as many parts."""
+    settings, parts = planned.job.settings, 1
+    loaded = loaded_data(settings)
     if loaded.checksum != planned.identity.data_checksum:
         raise UserError("The data file changed as the run began. Run it again.")
-    return run(settings, loaded, planned.identity, planned.folder(), bar=bar)
+    while True:
+        try:
+            folder = planned.folder()
+            return pipeline.run(
+                settings, loaded, planned.identity, folder, bar=command.bar, parts=parts
+            )
+        except Exception as error:
+            alone = not command.shares_device and launched_rank() is None
+            if not (is_out_of_memory(error) and alone and parts < 4 * settings.batch_size):
+                raise
+        parts *= 2
+        gc.collect()  # the traceback held the step's tensors
+        torch.cuda.empty_cache()
 
 
-def _run_on_devices(planned: Planned, bar: bool) -> Record | None:
-    trainer = build_trainer(planned.job.settings)
-    if trainer.world_size == 1 or launched_rank() is not None:
-        return _run(planned, bar)
-    if trainer.num_nodes > 1:
+def _run_on_devices(planned: Planned, command: Command) -> Record | None:
+    settings = planned.job.settings
+    ranks = len(placement_of(settings).devices)
+    if launched_rank() is None and settings.trainer.get("num_nodes", 1) > 1:
         raise UserError("Start a run with trainer.num_nodes above 1 through torchrun or srun.")
-    return _run_ranks(planned, bar, trainer.num_devices)
-
-
-def _run_ranks(planned: Planned, bar: bool, ranks: int) -> Record | None:
-    """Start one process per device. Lightning would rerun the whole command line in each."""
+    if ranks == 1 or launched_rank() is not None:
+        return _run(planned, command)
+    # One process per device. Lightning would run the whole command line again in each.
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    shared = {
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(port),
-        "OMP_NUM_THREADS": str(max(1, torch.get_num_threads() // ranks)),
-    }
+    threads = max(1, torch.get_num_threads() // ranks)
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "OMP_NUM_THREADS": str(threads)}
     workers = [Worker(shared | {"RANK": str(r), "LOCAL_RANK": str(r)}) for r in range(ranks)]
     try:
         for worker in workers:
-            worker.send(_run, planned, bar)
+            worker.send(_run, planned, Command(bar=command.bar))
         waiting = {worker.connection: worker for worker in workers}
         # The first failure ends the wait: the other ranks would hang without their peer.
         while True:

@@ -1,94 +1,174 @@
-"""Send jobs to this process, to this machine's workers or to a cluster."""
+"""Send jobs to this process, to this machine's workers, or to any other launcher of Hydra."""
 
-import os
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-from joblib.externals.loky import BrokenProcessPool, get_reusable_executor
+import joblib
+import torch
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.core.utils import run_job, setup_globals
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig, OmegaConf, open_dict
 
 from varicast.config.composer import Composer
+from varicast.config.overrides import as_typed
 from varicast.errors import UserError, describe
+from varicast.host import tune_own_process
 from varicast.runs.folder import Record
-from varicast.runs.ranks import launched_rank
-from varicast.sweeps.capacity import share_out, this_machine
+from varicast.runs.ranks import is_leader, launched_rank
 from varicast.sweeps.monitor import Monitor
 from varicast.sweeps.planned import Planned
-from varicast.sweeps.task import Seats, Task, execute, stop_worker
-
-# How often the joblib pool is started again after one of its own processes is killed.
-_RESTARTS = 3
-LOCAL_LAUNCHERS = ("basic", "joblib")
+from varicast.sweeps.pool import Pool
+from varicast.sweeps.task import Command, command, score
+from varicast.sweeps.worker import Worker
 
 
 class Launch:
-    def __init__(self, composer: Composer, plans: Sequence[Planned], *, sweep: bool) -> None:
-        self._composer = composer
-        self._plans = plans
-        job = plans[0].job
-        self._launcher, n_jobs = composer.launcher(job)
-        self._local = self._launcher in LOCAL_LAUNCHERS
-        jobs = n_jobs if job.settings.jobs == "auto" else job.settings.jobs
-        self.in_process = self._local and (not sweep or jobs == 0 or launched_rank() is not None)
-        self._seats: Sequence[Mapping[str, str]] = []
-        if self._local and not self.in_process:
-            gpus = any(p.job.settings.trainer.get("accelerator") != "cpu" for p in plans)
-            self._seats = share_out(this_machine(gpus=gpus), plans, jobs)
+    """Hydra's `basic` launcher stands for this machine, where `jobs` says how many run at once."""
 
-    def __str__(self) -> str:
-        if not self._seats:
-            return "in this process" if self._local else f"through {self._launcher}"
-        gpus = {
-            seat["CUDA_VISIBLE_DEVICES"] for seat in self._seats if "CUDA_VISIBLE_DEVICES" in seat
-        }
-        where = f", on GPU {', '.join(sorted(gpus))}" if gpus else ""
-        threads = self._seats[0]["OMP_NUM_THREADS"]
-        return f"{len(self._seats)} at a time, {threads} thread(s) each{where}"
-
-    def run(self, monitor: Monitor) -> None:
-        """Run the jobs. Their records reach `monitor`."""
-        if self.in_process:
-            for planned in self._plans:
-                monitor.report(planned, execute(planned.job, bar=True))
-        elif self._local:
-            with monitor.watching(), TemporaryDirectory(ignore_cleanup_errors=True) as claims:
-                self._on_this_machine(Seats(self._seats, Path(claims), os.getpid()), monitor)
-        else:
-            with monitor.watching():
-                try:
-                    self._through_hydra(self._plans, None, [], monitor)
-                except Exception as error:
-                    raise UserError(
-                        f"{self._launcher} stopped ({describe(error)[:300]}). Jobs that it had "
-                        "submitted go on; run the command again when they have ended."
-                    ) from error
-
-    def _on_this_machine(self, seats: Seats, monitor: Monitor) -> None:
-        count = len(seats.environments)
-        options = [
-            "hydra/launcher=joblib",
-            f"hydra.launcher.n_jobs={count}",
-            "hydra.launcher.batch_size=1",
-        ]
-        for restarts_left in range(_RESTARTS, -1, -1):
-            try:
-                if left := monitor.unreported():
-                    self._through_hydra(left, seats, options, monitor)
-                return
-            except BrokenProcessPool:
-                if not restarts_left:
-                    raise UserError(
-                        "The sweep's workers keep being killed. Try fewer jobs."
-                    ) from None
-            finally:
-                stop_worker()
-                if count > 1:  # joblib would keep them, and their memory, for later
-                    get_reusable_executor(reuse=True).shutdown(kill_workers=True)
-
-    def _through_hydra(
-        self, plans: Sequence[Planned], seats: Seats | None, options: list[str], monitor: Monitor
+    def __init__(
+        self,
+        context: HydraContext,
+        task: TaskFunction,
+        config: DictConfig,
+        composer: Composer,
+        jobs: int,
     ) -> None:
-        returns = self._composer.launch([p.job for p in plans], Task(plans, seats), options)
-        for planned, done in zip(plans, returns, strict=True):
-            record: Record | None = done.return_value
-            monitor.report(planned, record)
+        self._context, self._config, self._composer = context, config, composer
+        self._task = joblib.wrap_non_picklable_objects(task, keep_wrapper=False)  # from __main__
+        self._name = config.hydra.runtime.choices["hydra/launcher"]
+        self._lone = jobs == 1
+        self.is_local = self._name == "basic"
+
+    def describe(self, plans: Sequence[Planned]) -> str:
+        return (
+            str(self._pool(plans) or "in this process")
+            if self.is_local
+            else f"through {self._name}"
+        )
+
+    def run(self, plans: Sequence[Planned], monitor: Monitor) -> None:
+        """Run the jobs. Their records reach `monitor`."""
+        if not self.is_local:
+            with monitor.watching(results=True):
+                self._through_launcher(plans)
+        elif pool := self._pool(plans):
+            with monitor.watching(results=False):
+                pool.run(self._send, monitor.report)
+        else:
+            for planned in plans:
+                own = replace(command.get(Command()), records=[])
+                config = self._config_of(planned)
+                monitor.report(planned, _run(self._task, config, self._context, own))
+
+    def _pool(self, plans: Sequence[Planned]) -> Pool | None:
+        settings = plans[0].job.settings
+        if settings.jobs == 0 or self._lone or launched_rank() is not None:
+            return None
+        return Pool(plans, None if settings.jobs == "auto" else settings.jobs)
+
+    def _config_of(self, planned: Planned) -> DictConfig:
+        config, folder = self._composer.config_of(planned.job), planned.folder().path
+        OmegaConf.copy_cache(self._config, config)  # so that all jobs share one ${now:}
+        config.hydra.sweep.dir, config.hydra.sweep.subdir = str(folder.parent), folder.name
+        config.seq_len = planned.job.settings.seq_len
+        return config
+
+    def _send(self, worker: Worker, planned: Planned, shares_device: bool) -> None:
+        worker.send(
+            _run_in_worker, self._task, self._config_of(planned), self._context, shares_device
+        )
+
+    def _through_launcher(self, plans: Sequence[Planned]) -> None:
+        configs = [self._config_of(planned) for planned in plans]
+        overrides = [as_typed(config.hydra.overrides.task) for config in configs]
+        loader: Any = _PlannedConfigs(dict(zip(overrides, configs, strict=True)))
+        config = copy.deepcopy(self._config)
+        config.hydra.sweep.dir = str(plans[0].job.sweep_folder)
+        try:
+            Plugins.instance().instantiate_launcher(
+                hydra_context=replace(self._context, config_loader=loader),
+                task_function=_Supervised(self._task, plans),
+                config=config,
+            ).launch(overrides, initial_job_idx=0)
+        except Exception as error:
+            raise UserError(
+                f"{self._name} stopped ({describe(error)[:300]}). Jobs that it had submitted go "
+                "on; run the command again when they have ended."
+            ) from error
+
+
+def _run(
+    task: TaskFunction, config: DictConfig, context: HydraContext, own: Command
+) -> Record | None:
+    """Run one job as Hydra's launchers do, with its callbacks and its `hydra.job` options."""
+    token = command.set(own)
+    try:
+        keys = {"job_dir_key": "hydra.sweep.dir", "job_subdir_key": "hydra.sweep.subdir"}
+        _ = run_job(task_function=task, config=config, hydra_context=context, **keys).return_value  # type: ignore[arg-type]
+    finally:
+        command.reset(token)
+    return own.records.pop() if own.records else None
+
+
+_WORKER = Command(show=False, bar=False)
+"""A worker keeps what it has read, from one job to the next."""
+
+
+def _run_in_worker(
+    task: TaskFunction, config: DictConfig, context: HydraContext, shares_device: bool
+) -> Record | None:
+    setup_globals()
+    tune_own_process()
+    try:
+        return _run(task, config, context, replace(_WORKER, shares_device=shares_device))
+    finally:
+        torch.cuda.empty_cache()
+
+
+@dataclass(frozen=True)
+class _PlannedConfigs:
+    """A launcher's config loader that composes nothing, so an edit cannot change a queued job."""
+
+    configs: dict[tuple[str, ...], DictConfig]
+
+    def load_sweep_config(
+        self, master_config: DictConfig, sweep_overrides: list[str]
+    ) -> DictConfig:
+        return self.configs[tuple(sweep_overrides)]
+
+
+@dataclass(frozen=True)
+class _Supervised:
+    """Runs the task in a subprocess, so that a killed run is recorded and the others go on."""
+
+    task: TaskFunction
+    plans: Sequence[Planned]
+
+    def __call__(self, config: DictConfig) -> float:
+        planned, worker = self.plans[HydraConfig.get().job.num], Worker({})
+        try:
+            worker.send(_call, self.task, config, HydraConfig.instance().cfg, planned.job.number)
+            return worker.receive()
+        except Exception as error:  # submitit raises here when Slurm's time limit nears
+            worker.stop()
+            if not is_leader():
+                raise
+            with planned.folder().lock():
+                return score(planned.fail(error))
+        finally:
+            worker.stop()
+
+
+def _call(task: TaskFunction, config: DictConfig, hydra: Any, number: int) -> float:
+    setup_globals()
+    tune_own_process()
+    OmegaConf.set_readonly(hydra.hydra, False)
+    with open_dict(hydra):
+        hydra.hydra.job.num = number  # the launcher did not count the finished jobs
+    HydraConfig.instance().cfg = hydra
+    command.set(_WORKER)
+    return task(config)

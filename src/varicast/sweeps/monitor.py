@@ -17,9 +17,6 @@ class Monitor:
 
     def __init__(self, plans: Sequence[Planned], *, show: bool) -> None:
         self._plans = plans
-        self._folders = [planned.folder() for planned in plans]
-        # A failure of an earlier command is no news.
-        self._earlier = [folder.read() for folder in self._folders]
         self._records: dict[int, Record] = {}
         self._console = terminal.console(quiet=not show)
         self._lock = threading.Lock()
@@ -46,8 +43,14 @@ class Monitor:
                 )
 
     @contextmanager
-    def watching(self) -> Iterator[None]:
-        """Poll the folders, with a bar for the sweep and one for each running job."""
+    def watching(self, *, results: bool) -> Iterator[None]:
+        """Poll the folders, with a bar for the sweep and one for each running job.
+
+        With `results`, a record that appears in a folder is reported too.
+        """
+        self._folders = [planned.folder() for planned in self._plans]
+        # A failure of an earlier command is no news.
+        self._earlier = [folder.read() for folder in self._folders]
         name = TextColumn(
             "{task.description}", markup=False, table_column=Column(no_wrap=True, max_width=60)
         )
@@ -62,7 +65,7 @@ class Monitor:
 
         def watch() -> None:
             while not stop.wait(0.5):
-                self._poll(bars, tasks)
+                self._poll(bars, tasks, results)
 
         thread = threading.Thread(target=watch, daemon=True)
         with bars:
@@ -72,12 +75,13 @@ class Monitor:
             finally:
                 stop.set()
                 thread.join()
-                self._poll(bars, tasks)
+                self._poll(bars, tasks, results)
 
-    def _poll(self, bars: Progress, tasks: dict[int, TaskID]) -> None:
+    def _poll(self, bars: Progress, tasks: dict[int, TaskID], results: bool) -> None:
         for index, (planned, folder) in enumerate(zip(self._plans, self._folders, strict=True)):
             if (
-                id(planned) not in self._records
+                results
+                and id(planned) not in self._records
                 and (record := folder.read()) != self._earlier[index]
             ):
                 self.report(planned, record)

@@ -1,111 +1,168 @@
-"""Check every job against its model, trainer and data before any of them trains."""
+"""Check every job against its model, its training options and its data before any of them runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 import torch
-from hydra.utils import get_object
 
-from varicast.config.composer import Job
+from varicast import pipeline
+from varicast.config.job import Job
+from varicast.config.overrides import key_of
 from varicast.config.schema import Settings
 from varicast.data.dataset import SplitDataset
 from varicast.data.lookback import DECIDING, choose_seq_len
-from varicast.data.sampling import NoSuchFold
-from varicast.data.sources import load
-from varicast.errors import UserError
+from varicast.data.sources import Loaded, load
+from varicast.errors import NotApplicable, UserError
+from varicast.files import file_checksum
+from varicast.inference.checkpoint import load_weights
 from varicast.inference.model import build_model, model_factory, require_any_variates
-from varicast.inference.targets import targets_in
-from varicast.pipeline import run
+from varicast.inference.targets import locate, targets_in
 from varicast.runs.code import code_checksum, part_checksums
+from varicast.runs.folder import RunFolder
 from varicast.runs.identity import Identity
 from varicast.sweeps.planned import Planned
-from varicast.training.build import build_trainer, quiet_frameworks, trainer_options
+from varicast.sweeps.task import command
+from varicast.training.components import check_components, import_target, unused_optimizer_keys
+from varicast.training.trainer import check_trainer
+
+T = TypeVar("T")
+
+_COMPONENTS = {"loss", "optimizer", "callbacks", "logger", "trainer"}
+_TRAINING = {"trainer", "batch_size", "precision"}
+_SPLITTING = {
+    "dataset",
+    "data_dir",
+    "features",
+    "seq_len",
+    "pred_len",
+    "sampling",
+    "batch_size",
+    "max_batch_series",
+}
 
 
-@quiet_frameworks()
+def once(name: str, settings: Settings, keys: set[str], work: Callable[[], T], *more: Any) -> T:
+    """Do `work` once in a command or a worker, for all jobs that agree on `keys` and `more`."""
+    memo = current.memo if (current := command.get(None)) else {}
+    key = (name, settings.model_dump_json(include=keys), *more)
+    if key not in memo:
+        memo[key] = work()
+    return memo[key]
+
+
+def loaded_data(settings: Settings) -> Loaded:
+    """All runs of a command or a worker see one version of a file, which is hashed once."""
+    keys = {"dataset", "data_dir"}
+    return once("data", settings, keys, lambda: load(settings.dataset, settings.data_folder))
+
+
 def plan(jobs: Sequence[Job], *, here: bool = True) -> list[Planned]:
     """Plan each distinct job. Raises for a wrong key or value, and where no job can run.
 
     Jobs that will not run `here` may ask for devices that this machine lacks.
     """
     distinct: dict[tuple[Path, str], Planned] = {}
-    chosen: dict[str, int] = {}
+    left_out: list[NotApplicable] = []
     for job in jobs:
-        (build_trainer if here else trainer_options)(job.settings)
-        planned = identify(_with_seq_len(job, chosen))
-        place = (job.settings.output_folder, planned.identity.id)
-        if place not in distinct:
-            try:
-                distinct[place] = _examine(planned)
-            except NoSuchFold:
-                if len(jobs) == 1:
-                    raise
-                continue  # a sweep over folds suits data with fewer
-        if job.view:
-            distinct[place] = replace(distinct[place], views=(*distinct[place].views, job.view))
+        planned = identify(job)
+        place = (job.sweep_folder, planned.identity.id)
+        try:
+            planned = distinct.get(place) or _examine(planned, here)
+        except NotApplicable as reason:
+            left_out.append(reason)
+            continue
+        distinct[place] = (
+            replace(planned, views=(*planned.views, job.view)) if job.view else planned
+        )
     plans = list(distinct.values())
     if all(planned.problem for planned in plans):
-        raise UserError(plans[0].problem if plans else "The data has none of these folds.")
+        raise UserError(plans[0].problem) if plans else left_out[0]
+    for item in jobs[0].overrides:
+        if all(key_of(item) in unused_optimizer_keys(planned.job.settings) for planned in plans):
+            raise UserError(f"{item} has no effect: the optimizer has no such argument.")
+    named = [planned for planned in plans if planned.job.own_folder]
+    for planned in named:
+        planned.folder().require_own(planned.identity.id)
+    if len({planned.folder().path for planned in named}) < len(named):
+        raise UserError("hydra.sweep.subdir gives several runs one folder. Drop it.")
     return plans
 
 
-def _with_seq_len(job: Job, chosen: dict[str, int]) -> Job:
-    if not job.chooses_seq_len:
-        return job
-    task = job.settings.model_dump_json(include=DECIDING)
-    chosen[task] = chosen.get(task) or choose_seq_len(
-        load(job.settings.dataset, job.settings.data_folder), job.settings
-    )
-    settings = job.settings.model_copy(update={"seq_len": chosen[task]})
-    return replace(job, settings=settings, chooses_seq_len=False)
-
-
 def identify(job: Job) -> Planned:
-    """Name the job after the data and the code as this process finds them."""
+    """Name the job after its config, and after the data and the code as this process finds them."""
     settings = job.settings
-    model_factory(settings.model)
-    loaded = load(settings.dataset, settings.data_folder)
-    parts = (run, *map(get_object, targets_in([settings.model, settings.trainer])))
-    identity = Identity.of(settings, loaded.checksum, loaded.published, code_checksum(parts))
-    identity = replace(identity, code_parts=part_checksums(parts))
-    return Planned(job, identity, notes=loaded.notes)
+    once("model options", settings, {"model"}, lambda: model_factory(settings.model))
+    once("components", settings, _COMPONENTS, lambda: check_components(settings))
+    parts = once("code", settings, {"model", *_COMPONENTS}, lambda: _code_of(settings))
+    loaded = loaded_data(settings)
+    if job.chooses_seq_len:
+        seq_len = once(
+            "look-back", settings, DECIDING, lambda: choose_seq_len(loaded, job.settings)
+        )
+        settings = settings.model_copy(update={"seq_len": seq_len})
+        overrides = (*(x for x in job.overrides if key_of(x) != "seq_len"), f"seq_len={seq_len}")
+        job = replace(job, settings=settings, overrides=overrides, chooses_seq_len=False)
+    start = settings.ckpt_path and once(
+        "start", settings, {"ckpt_path"}, lambda: _start_of(settings)
+    )
+    identity = Identity.of(settings, loaded.checksum, loaded.published, parts[0], start)
+    return Planned(job, replace(identity, code_parts=parts[1]), notes=loaded.notes)
 
 
-def _examine(planned: Planned) -> Planned:
+def _code_of(settings: Settings) -> tuple[str, dict[str, str]]:
+    """The checksum of the training path with all that the config names, and of each part."""
+    trainer = {key: value for key, value in settings.trainer.items() if key != "logger"}
+    named = [settings.loss, settings.optimizer.model_dump(), settings.callbacks, trainer]
+    parts = (
+        pipeline.run,
+        *map(locate, targets_in(settings.model)),
+        *map(import_target, targets_in(named)),
+    )
+    return code_checksum(parts), part_checksums(parts)
+
+
+def _start_of(settings: Settings) -> str:
+    path = RunFolder.checkpoint_of(str(settings.ckpt_path))
+    if not path.is_file():
+        raise UserError(f"ckpt_path: there is no {path}. Name the folder of a finished run.")
+    return file_checksum(path)
+
+
+def split_dataset(settings: Settings) -> SplitDataset:
+    """For its shape and its notes, which do not depend on the seed."""
+    calendar = settings.model.get("embed")
+    return once(
+        "splits",
+        settings,
+        _SPLITTING,
+        lambda: SplitDataset(loaded_data(settings), settings),
+        calendar,
+    )
+
+
+def _examine(planned: Planned, here: bool) -> Planned:
     settings = planned.job.settings
-    weights = 0
+    notes = once("trainer", settings, _TRAINING, lambda: check_trainer(settings, here=here))
     try:
-        data = SplitDataset(load(settings.dataset, settings.data_folder), settings)
-        # Any other error, if it is not the `meta` device's doing, is the run's to report.
-        with suppress(RuntimeError, TypeError, LookupError, AssertionError), torch.device("meta"):
-            if settings.sampling.varies_variates:
-                require_any_variates(settings.model, data.shape)
-            weights = sum(
-                weight.numel() for weight in build_model(settings.model, data.shape).parameters()
-            )
-    except NoSuchFold:
+        data = split_dataset(settings)
+        keys = {"model", "ckpt_path", "sampling"}
+        once("model", settings, keys, lambda: _check_model(settings, data), data.shape)
+    except NotApplicable:
         raise
     except UserError as error:
         return replace(planned, problem=str(error))
-    return replace(
-        planned, data=data.describe(), notes=data.notes, memory=_memory(settings, data, weights)
-    )
+    return replace(planned, data=data.describe(), notes=(*data.notes, *notes))
 
 
-def _memory(settings: Settings, data: SplitDataset, weights: int) -> int:
-    """Libraries, the series' copies, the weights with Adam's state, and what a step keeps.
-
-    That is put at 120 values per token and unit of width, plus full attention among variates.
-    """
-
-    def option(name: str, default: int) -> int:
-        return value if isinstance(value := settings.model.get(name), int) and value else default
-
-    variates = data.shape.variates
-    patches = variates * min(64, settings.seq_len // option("stride", settings.seq_len))
-    tokens = max(patches, settings.seq_len + settings.pred_len)
-    scores = 2 * option("e_layers", 0) * option("n_heads", 0) * variates**2
-    step = 4 * settings.batch_size * (120 * tokens * option("d_model", 64) + scores)
-    return 800_000_000 + 3 * data.series.values.nbytes + 24 * weights + step
+def _check_model(settings: Settings, data: SplitDataset) -> None:
+    if settings.ckpt_path:
+        with torch.random.fork_rng(devices=[]):
+            load_weights(build_model(settings.model, data.shape), settings.ckpt_path)
+    # Any other error, if it is not the `meta` device's doing, is the run's to report.
+    with suppress(RuntimeError, TypeError, LookupError, AssertionError), torch.device("meta"):
+        if settings.sampling.varies_variates:
+            require_any_variates(settings.model, data.shape)
+        build_model(settings.model, data.shape)

@@ -1,11 +1,12 @@
-"""A job with its place on disk."""
+"""A job with its identity and its folder."""
 
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 
-from varicast.config.composer import Job
 from varicast.config.experiments import View
-from varicast.errors import describe
+from varicast.config.job import Job
+from varicast.errors import describe, is_out_of_memory
 from varicast.runs.folder import Record, RunFolder
 from varicast.runs.identity import Identity, run_label
 from varicast.runs.log import logging_to
@@ -22,8 +23,6 @@ class Planned:
     notes: tuple[str, ...] = ()
     problem: str | None = None
     """Why the job cannot run, where its settings do not fit one another or the data."""
-    memory: int = 0
-    """A generous guess, in bytes."""
     views: tuple[View, ...] = ()
     """The tables of studies that it belongs to."""
 
@@ -33,11 +32,12 @@ class Planned:
         return run_label(self.job.settings, self.job.swept)
 
     def folder(self) -> RunFolder:
+        job = self.job
+        if job.own_folder:
+            return RunFolder(job.own_folder).for_run(self.identity.id)
         # Swept keys come first, since a long name is cut.
-        name = run_label(
-            self.job.settings, list(dict.fromkeys(self.job.swept + self.job.overrides))
-        )
-        return RunFolder.find(self.job.settings.output_folder, name, self.identity.id)
+        name = run_label(job.settings, list(dict.fromkeys(job.swept + job.overrides)))
+        return RunFolder.find(job.sweep_folder, name, self.identity.id)
 
     def finished(self) -> Record | None:
         """The record of the run, if nothing is left to do for it."""
@@ -48,10 +48,13 @@ class Planned:
     def fail(self, error: BaseException) -> Record:
         """Record `error` as the outcome, with its traceback in the run's log."""
         folder = self.folder()
-        folder.path.mkdir(parents=True, exist_ok=True)
-        with logging_to(folder.log):
-            log.error("The run failed.", exc_info=error)
-        folder.clear_progress()
-        if record := folder.finished():  # its score stays on disk, but this command has failed
-            return record | {"status": "failed", "error": describe(error)}
-        return folder.write(self.job.settings, self.identity, "failed", error=describe(error))
+        outcome = {"error": describe(error), "out_of_memory": is_out_of_memory(error)}
+        failed = folder.record(self.job.settings, self.identity, "failed", **outcome)
+        with suppress(OSError):  # the disk may be full
+            folder.path.mkdir(parents=True, exist_ok=True)
+            with logging_to(folder.log):
+                log.error("The run failed.", exc_info=error)
+            folder.clear_progress()
+            if not folder.finished():  # a score stays on disk, though this command has failed
+                folder.write(failed)
+        return failed

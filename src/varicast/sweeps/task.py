@@ -1,111 +1,59 @@
-"""What a Hydra launcher runs for each job. It hands the work to a process that may die."""
+"""The Hydra task: one composed config to its validation score."""
 
-import atexit
-import os
-import signal
-import threading
-import time
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
-from itertools import count
-from pathlib import Path
+import math
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
 
-import psutil
-from filelock import BaseFileLock, FileLock, Timeout
 from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from varicast.config.composer import Job
+from varicast.config.job import Job, JobReader, run_place
+from varicast.config.overrides import as_typed
 from varicast.runs.folder import Record
-from varicast.runs.ranks import is_leader
-from varicast.sweeps.imports import heavy_imports
-from varicast.sweeps.planned import Planned
-from varicast.sweeps.worker import Worker
-
-_workers: list[Worker] = []
-
-
-def execute(job: Job, bar: bool = False) -> Record | None:
-    with heavy_imports():  # here, so that torch stays out of the supervising process
-        from varicast.sweeps.execute import execute
-
-    return execute(job, bar)
 
 
 @dataclass(frozen=True)
-class Seats:
-    """How this machine is shared out: one environment for each job that runs at a time."""
+class Command:
+    """What a task and a sweeper need to know of the command, which Hydra does not pass on."""
 
-    environments: Sequence[Mapping[str, str]]
-    claims: Path
-    """A folder in which the launcher's processes each claim one."""
-    owner: int
-    """The process of the sweep."""
-
-
-@dataclass(frozen=True)
-class Task:
-    plans: Sequence[Planned]
-    seats: Seats | None
-    """None on a cluster, which does the sharing itself."""
-
-    def __call__(self, _config: DictConfig) -> Record | None:
-        planned = self.plans[HydraConfig.get().job.num]
-        if not _workers or not _workers[0].alive:
-            _workers[:] = [Worker(self._environment())]
-        try:
-            _workers[0].send(execute, planned.job)
-            record = _workers[0].receive()
-            # After an error of CUDA, its context may be unusable.
-            if planned.job.settings.isolate or (record and "CUDA" in record.get("error", "")):
-                stop_worker()
-            return record
-        except Exception as error:  # submitit raises here when Slurm's time limit nears
-            stop_worker()
-            if not is_leader():
-                return None
-            with planned.folder().lock():
-                return planned.fail(error)
-
-    def _environment(self) -> Mapping[str, str]:
-        if self.seats is None:
-            return {}
-        if os.getpid() != self.seats.owner:
-            _follow(self.seats.owner)
-        return self.seats.environments[_claim(self.seats.claims)[0] % len(self.seats.environments)]
+    show: bool = True
+    """Whether plans and results are printed."""
+    bar: bool = True
+    """Whether a run draws its progress bar. Otherwise it writes its progress to a file."""
+    shares_device: bool = False
+    """Whether other runs use the same memory, so that running out is no reason to split batches."""
+    records: list[Record] = field(default_factory=list)
+    """Of the runs so far, since `hydra.main` returns nothing."""
+    memo: dict[object, Any] = field(default_factory=dict)
+    """What jobs have in common, such as their data."""
 
 
-@atexit.register
-def stop_worker() -> None:
-    while _workers:
-        _workers.pop().stop()
+command: ContextVar[Command] = ContextVar("command")
 
 
-@cache
-def _claim(folder: Path) -> tuple[int, BaseFileLock]:
-    """The lowest number that no other process holds. The cache keeps its lock alive."""
-    for seat in count():
-        lock = FileLock(folder / str(seat))
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            continue
-        break
-    return seat, lock
+def run_job(config: DictConfig) -> float:
+    """Run the job unless it has finished. A failed run is recorded, and scores infinity."""
+    from varicast.sweeps.execute import execute  # it brings torch
+
+    current = command.get(Command())
+    record = execute(_job(config), current)
+    if record is None:  # one of several processes, and not the first
+        return math.nan
+    current.records.append(record)
+    return score(record)
 
 
-@cache
-def _follow(owner: int) -> None:
-    """Leave Ctrl-C to the sweep's process, and end when it does, even if it is killed."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    parent = psutil.Process(owner)
+def score(record: Record) -> float:
+    return record["val"]["mse"] if record["status"] == "ok" else math.inf
 
-    def watch() -> None:
-        with suppress(psutil.Error):
-            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-                time.sleep(0.2)
-        os._exit(0)
 
-    threading.Thread(target=watch, daemon=True).start()
+def _job(config: DictConfig) -> Job:
+    hydra = HydraConfig.get()
+    place = run_place(hydra, config.output_dir, multirun=hydra.mode == RunMode.MULTIRUN)
+    real = hydra.runtime.output_dir
+    try:
+        return JobReader(config, hydra).read(as_typed(hydra.overrides.task), *place)
+    finally:
+        hydra.runtime.output_dir = real

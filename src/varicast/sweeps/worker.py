@@ -12,17 +12,17 @@ from typing import Any
 from joblib.externals.loky.backend import get_context
 from tqdm import tqdm
 
-from varicast.errors import UserError, describe
-
-
-class WorkerDied(UserError):
-    pass
+from varicast.errors import Killed, UserError, describe
 
 
 class Worker:
-    """An executor will not do: loky's replaces a worker whose memory grows, as training's does."""
+    """A subprocess that runs calls one at a time.
+
+    loky's executor would replace a worker whose memory grows, as that of training does.
+    """
 
     def __init__(self, environment: Mapping[str, str]) -> None:
+        self.environment = environment
         # Unlike spawn, loky does not run the user's script again in the new process.
         context = get_context("loky")
         self.connection, theirs = context.Pipe()
@@ -51,7 +51,8 @@ class Worker:
             code = self._process.exitcode
             how = signal.Signals(-code).name if code < 0 else f"exit code {code}"
             hint = " If memory ran out, lower jobs or batch_size." if how == "SIGKILL" else ""
-            raise WorkerDied(f"The run's process was killed ({how}).{hint}") from None
+            kind = Killed if how == "SIGKILL" else UserError
+            raise kind(f"The run's process was killed ({how}).{hint}") from None
         if error is not None:
             error.add_note(trace)
             raise error

@@ -1,39 +1,49 @@
 """The training stage. Of the stages of a run, it alone knows Lightning."""
 
-import os
+import logging
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from pytorch_lightning import Trainer, seed_everything
+from pytorch_lightning import Callback, Trainer, seed_everything
+from pytorch_lightning.loggers import Logger
 from pytorch_lightning.utilities.seed import isolate_rng
-from torch.utils.tensorboard import SummaryWriter
 
 from varicast.config.schema import Settings
 from varicast.data.dataset import SplitDataset
 from varicast.data.module import ForecastData
-from varicast.devices.hardware import PeakMemory, device_name, keep_freed_memory
+from varicast.devices.hardware import PeakMemory, device_name, precision_on
 from varicast.evaluation.scoring import Loss
+from varicast.files import is_intact_archive
 from varicast.inference.predictor import Predictor
 from varicast.runs.folder import RunFolder
-from varicast.training.averaging import Averaging
-from varicast.training.best_epoch import BestEpoch
-from varicast.training.build import build_trainer, quiet_frameworks
-from varicast.training.clock import StepClock
+from varicast.runs.ranks import is_leader
+from varicast.runs.result import TrainingStats
+from varicast.training.callbacks import (
+    BestWeights,
+    HeldOffEarlyStopping,
+    ResumeCheckpoint,
+    RunStats,
+    weight_averaging,
+)
+from varicast.training.components import instantiate, named_nodes
 from varicast.training.module import ForecastModule
-from varicast.training.progress import Progress
-from varicast.training.resume import LastEpoch
+from varicast.training.trainer import build_trainer, placement_of, process_restored
+
+log = logging.getLogger(__name__)
+
+_VERSIONS = {name: version(name) for name in ("varicast", "torch", "pytorch-lightning")}
 
 
 class Fitted(NamedTuple):
     predictor: Predictor
     """On the device that it was trained on, and not yet calibrated."""
     loss: Loss
-    facts: dict[str, Any]
-    """What `result.json` says of the training."""
+    stats: TrainingStats
     step_ms: float | None
     earlier_seconds: float
     """Spent before an interruption."""
@@ -41,60 +51,64 @@ class Fitted(NamedTuple):
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators, and give the caller's state and thread count back afterwards."""
-    threads = torch.get_num_threads()  # a resumed run takes those of its first attempt
-    try:
-        with isolate_rng(include_cuda=False):
-            seed_everything(seed, verbose=False)
-            yield
-    finally:
-        os.environ.pop("PL_GLOBAL_SEED", None)  # it would reseed the caller's own Trainers
-        torch.set_num_threads(threads)
+def seeded(settings: Settings) -> Iterator[None]:
+    """Seed the global generators, and give the caller's state back afterwards."""
+    placement = placement_of(settings)
+    with process_restored(placement), isolate_rng(include_cuda=placement.device.type == "cuda"):
+        seed_everything(settings.seed, verbose=False)
+        yield
 
 
-@quiet_frameworks()
 def fit(
     predictor: Predictor,
     dataset: SplitDataset,
     settings: Settings,
     folder: RunFolder,
-    board: SummaryWriter | None,
+    loggers: Sequence[Logger],
     *,
     bar: bool,
+    parts: int,
 ) -> Fitted:
-    """Train the predictor's weights, if it has any. Only the first process has a `board`."""
-    keep_freed_memory()
-    module = ForecastModule(predictor, settings, masked=dataset.train.store.has_missing)
-    best, last, clock = (
-        BestEpoch(settings.early_stopping),
-        LastEpoch(folder.last_epoch),
-        StepClock(),
+    """Train the predictor's weights, if it has any, from where an earlier attempt stopped."""
+    device = placement_of(settings).device
+    params = sum(weight.numel() for weight in predictor.model.parameters() if weight.requires_grad)
+    module = ForecastModule(
+        predictor, settings, masked=dataset.train.store.has_missing, parts=parts
     )
-    progress = board and Progress(board, settings.trainer, None if bar else folder.progress)
-    # First, so that the best weights have the last word when training ends.
-    averaging = [Averaging(decay)] if (decay := settings.optimizer.averaging) else []
-    shown = [progress] if progress else []
-    trainer = build_trainer(settings, [*averaging, best, *shown, clock, last])
-    memory = PeakMemory(trainer.strategy.root_device)
-    if progress:
-        progress.memory = memory
-    if module.params:
+    memory, best = PeakMemory(device), BestWeights(settings.early_stopping)
+    stats = RunStats(memory, None if bar or not is_leader() else folder.progress)
+    callbacks: list[Callback] = [
+        *([weight_averaging(decay, device)] if (decay := settings.optimizer.averaging) else []),
+        *(best, HeldOffEarlyStopping(settings.early_stopping), stats),
+        *(instantiate(key, node, folder.path) for key, node in named_nodes(settings, "callbacks")),
+        ResumeCheckpoint(folder.last_epoch),
+    ]
+    trainer = build_trainer(settings, folder.path, callbacks, loggers, bar=bar)
+    if params:
         with _interruptible(trainer):
-            data = ForecastData(dataset, settings)
-            trainer.fit(module, data, ckpt_path=last.saved(), weights_only=True)
-    facts = {
-        "params": module.params,
-        "epochs": trainer.current_epoch,
-        "best_epoch": best.epoch,
-        "train_steps": trainer.global_step,
-        "train_memory_mb": progress.train_memory if progress else None,
-        "notes": best.notes,
-        "environment": _environment(trainer),
-    }
-    earlier = progress.earlier_seconds if progress else 0
-    trained = predictor.to(trainer.strategy.root_device)
-    return Fitted(trained, module.loss, facts, clock.milliseconds(), earlier, memory)
+            state = _resumable(folder.last_epoch)
+            trainer.fit(module, ForecastData(dataset, settings), ckpt_path=state, weights_only=True)
+    split = [f"Memory was short, so each batch was taken in {parts} parts."] if parts > 1 else []
+    found = TrainingStats(
+        params=params,
+        epochs=trainer.current_epoch,
+        best_epoch=best.epoch,
+        train_steps=trainer.global_step,
+        train_memory_mb=stats.train_memory,
+        notes=[*best.notes, *split],
+        environment=_environment(trainer, precision_on(device, settings.precision)),
+    )
+    device = trainer.strategy.root_device
+    loss = module.objective.to(device).of
+    return Fitted(predictor.to(device), loss, found, stats.step_ms, stats.earlier_seconds, memory)
+
+
+def _resumable(state: Path) -> Path | None:
+    if is_intact_archive(state):
+        return state
+    if state.exists():
+        log.warning("%s is damaged: training starts again.", state.name)
+    return None
 
 
 @contextmanager
@@ -109,13 +123,13 @@ def _interruptible(trainer: Trainer) -> Iterator[None]:
         raise SystemExit(143 if trainer.received_sigterm else stop.code) from None
 
 
-def _environment(trainer: Trainer) -> dict[str, Any]:
+def _environment(trainer: Trainer, precision: str) -> dict[str, Any]:
     return {
         "device": str(trainer.strategy.root_device),
         "hardware": device_name(trainer.strategy.root_device),
         "processes": trainer.world_size,
         "threads": torch.get_num_threads(),
-        "precision": "bf16" if trainer.precision == "bf16-mixed" else "32",
+        "precision": precision,
         "python": platform.python_version(),
-        **{name: version(name) for name in ("varicast", "torch", "pytorch-lightning")},
+        **_VERSIONS,
     }

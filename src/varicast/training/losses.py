@@ -1,23 +1,20 @@
 """What training minimises."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
+from torch.utils.checkpoint import checkpoint
 
-from varicast.batch import Batch, DataShape
-from varicast.config.schema import Settings
+from varicast.batch import Batch, DataShape, Prediction
 from varicast.inference.model import scored
 from varicast.models.base import as_model
 
 
 class _Spectral(torch.autograd.Function):
-    """The mean size of errors [..., T] plus that of their spectrum, after FreDF (ICLR 2025).
-
-    torch's own gradient takes a complex transform of the whole length, at twice the cost.
-    """
+    """torch's own gradient takes a complex transform of the whole length, at twice the cost."""
 
     @staticmethod
     def forward(ctx: Any, error: Tensor) -> Tensor:
@@ -38,37 +35,77 @@ class _Spectral(torch.autograd.Function):
         return slope.addcmul_(error.sign(), grad / error.numel())
 
 
+class SpectralLoss(nn.Module):
+    """The mean absolute error plus that of its Fourier transform, after FreDF (ICLR 2025)."""
+
+    def forward(self, forecast: Tensor, truth: Tensor) -> Tensor:
+        return _Spectral.apply(forecast - truth)
+
+
 class Objective(nn.Module):
-    """A model's loss on a batch. `masked` says whether any truth can be missing."""
+    """A model's training loss on a batch: the mean over its members."""
+
+    levels: Tensor
 
     def __init__(
-        self, model: nn.Module, shape: DataShape, settings: Settings, *, masked: bool
+        self,
+        model: nn.Module,
+        shape: DataShape,
+        loss: Callable[[Tensor, Tensor], Tensor],
+        *,
+        masked: bool,
+        parts: int = 1,
     ) -> None:
+        """`loss` takes a forecast and its truth, both [B, N, T]. `masked` allows missing truths.
+
+        With several `parts`, activations are held for one part of the batch at a time.
+        """
         super().__init__()
-        self.model, self._shape, self._settings, self._masked = model, shape, settings, masked
+        self.model, self.loss = model, loss
+        self._shape, self._masked, self._parts = shape, masked, parts
+        levels = torch.tensor(as_model(model).quantile_levels).view(-1, 1, 1, 1)
+        self.register_buffer("levels", levels, persistent=False)
 
     def forward(self, batch: Batch, truth: Tensor) -> Tensor:
-        outputs = as_model(self.model).members(batch)  # each learns on its own
-        losses = [self.of(scored(x, self._shape, batch).point, truth)[0] for x in outputs]
+        if self._parts == 1:
+            members = self._members(batch)
+        else:
+            parts = [
+                checkpoint(self._members, x, use_reentrant=False) for x in batch.split(self._parts)
+            ]
+            members = [_joined(member) for member in zip(*parts, strict=True)]
+        losses = [self.of(member, truth) for member in members]
+        losses = [
+            x if (own := m.auxiliary_loss) is None else x + own
+            for x, m in zip(losses, members, strict=True)
+        ]
         return losses[0] if len(losses) == 1 else torch.stack(losses).mean()
 
-    def of(self, forecast: Tensor, truth: Tensor) -> tuple[Tensor, Tensor | int]:
-        """The mean over the values whose truth is known, and their number."""
-        forecast, truth, count = forecast.mT, truth.mT, truth.numel()
-        if not self._masked:
-            return self._mean(forecast, truth), count
-        missing = truth.isnan()
-        loss = self._mean(forecast.masked_fill(missing, 0), truth.masked_fill(missing, 0))
-        known = count - missing.sum()
-        return loss * count / known.clamp(min=1), known
+    def _members(self, batch: Batch) -> list[Prediction]:
+        return [
+            scored(output, self._shape, batch) for output in as_model(self.model).members(batch)
+        ]
 
-    def _mean(self, forecast: Tensor, truth: Tensor) -> Tensor:
-        """Of [B, N, T]."""
-        match self._settings.loss:
-            case "huber":
-                return F.huber_loss(forecast, truth, delta=self._settings.huber_delta)
-            case "mae":
-                return F.l1_loss(forecast, truth)
-            case "spectral":
-                return _Spectral.apply(forecast - truth)
-        return F.mse_loss(forecast, truth)
+    def of(self, prediction: Prediction, truth: Tensor) -> Tensor:
+        """The loss of the point forecast plus the pinball loss of any quantiles, where known."""
+        if self._masked:  # a missing truth is given the forecast, so that it has no error
+            missing = truth.isnan()
+            truth = torch.where(missing, prediction.point.detach(), truth)
+            prediction = prediction.map(lambda values: torch.where(missing, truth, values))
+        loss = self.loss(prediction.point.mT, truth.mT)
+        if prediction.quantiles is not None:
+            errors = truth - prediction.quantiles
+            loss = loss + 2 * (errors * self.levels - errors.clamp(max=0)).mean()
+        if not self._masked:
+            return loss
+        return loss * truth.numel() / (truth.numel() - missing.sum()).clamp(min=1)
+
+
+def _joined(parts: Sequence[Prediction]) -> Prediction:
+    points, quantiles, auxiliary = zip(*parts, strict=True)
+    point = torch.cat(points)
+    joined = Prediction(point, None if quantiles[0] is None else torch.cat(quantiles, 1))
+    if auxiliary[0] is None:
+        return joined
+    weighted = [loss * len(part) for loss, part in zip(auxiliary, points, strict=True)]
+    return joined._replace(auxiliary_loss=torch.stack(weighted).sum() / len(point))

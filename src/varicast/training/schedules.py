@@ -18,12 +18,15 @@ def make_scheduler(
     if config.schedule == "one_cycle":
         steps = max(1, int(trainer.estimated_stepping_batches))
         # torch divides by the length of the rise, less one step.
-        rise = config.pct_start if config.pct_start * steps != 1 else config.pct_start / 2
-        cycle = OneCycleLR(optimizer, rates, total_steps=steps, pct_start=rise)
+        rise = config.pct_start or 0
+        rise = rise if rise * steps != 1 else rise / 2
+        momentum = bool(optimizer.defaults.keys() & {"betas", "momentum"})
+        cycle = OneCycleLR(optimizer, rates, steps, pct_start=rise, cycle_momentum=momentum)
         return {"scheduler": cycle, "interval": "step"}
 
     epochs = trainer.max_epochs or 0
-    warmup = config.warmup_epochs if epochs < 0 else min(config.warmup_epochs, epochs // 3)
+    warmup = config.warmup_epochs or 0
+    warmup = warmup if epochs < 0 else min(warmup, epochs // 3)
 
     def share(epoch: int) -> float:
         """Of the rate, during an epoch counted from 0."""
@@ -39,7 +42,7 @@ def make_scheduler(
     def warming(epoch: int) -> float:
         if epoch < warmup:
             return epoch / warmup
-        return share(epoch) if epoch else config.first_epoch_share
+        return share(epoch) if epoch else config.first_epoch_share or 1
 
     by_epoch = LambdaLR(optimizer, [warming, *[share] * (len(rates) - 1)])
     return {"scheduler": by_epoch, "interval": "epoch"}

@@ -1,6 +1,7 @@
 """Training from Python. Hydra and torch are imported on the first call."""
 
 import shlex
+from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -45,26 +46,27 @@ def _run(
     *,
     multirun: bool,
 ) -> list[dict[str, Any]]:
-    from varicast.sweeps.driver import drive
+    from varicast.sweeps.command import parse_flags, run_command
 
     if isinstance(overrides, str):
-        # Backslashes stay, for Windows paths.
-        overrides = shlex.split(overrides.replace("\\", "\\\\"))
+        words = shlex.shlex(overrides, posix=True)
+        words.whitespace_split, words.escape, words.commenters = True, "", ""  # for paths
+        overrides = list(words)
+    flags = parse_flags(overrides)
+    flags.multirun, flags.config_dir = multirun, config_dir or flags.config_dir
     if data is not None:
-        overrides = [*_as_dataset(data, overrides, config_dir), *overrides]
-    return drive(overrides, config_dir=config_dir, multirun=multirun, show=False)
+        flags.overrides[:0] = _as_dataset(data, flags)
+    return run_command(flags, show=False)[0]
 
 
-def _as_dataset(
-    data: "DataFrame", overrides: Sequence[str], config_dir: str | Path | None
-) -> list[str]:
+def _as_dataset(data: "DataFrame", flags: Namespace) -> list[str]:
     """Keep the frame beside the runs, where workers and `varicast evaluate` can read it."""
-    from varicast.config.composer import Composer
     from varicast.config.overrides import quoted
     from varicast.io.files import save_frame
+    from varicast.sweeps.command import open_composer
 
-    probe = ["dataset=csv", "dataset.path=frame", *overrides]
-    jobs = Composer(config_dir).jobs(probe, multirun=True)
+    probe = ["dataset=csv", "dataset.path=frame", *flags.overrides]
+    jobs = open_composer(flags).jobs(probe, multirun=True)
     datasets = [job.settings.dataset for job in jobs]
     if any(dataset.source != "table" or dataset.path != "frame" for dataset in datasets):
         raise UserError("data= is the dataset. Drop dataset= and dataset.path=.")

@@ -1,0 +1,3 @@
+_target_: varicast.models.ablations.BlockAblation
+across_variates: ffn
+along_time: ffn

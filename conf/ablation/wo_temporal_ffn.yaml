@@ -1,0 +1,3 @@
+_target_: varicast.models.ablations.BlockAblation
+across_variates: attention
+along_time: null

@@ -1,0 +1,3 @@
+_target_: varicast.models.ablations.BlockAblation
+across_variates: null
+along_time: ffn

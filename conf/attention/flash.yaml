@@ -1,0 +1,2 @@
+_target_: varicast.layers.kernels.exact.FlashAttention
+_partial_: true

@@ -1,0 +1,2 @@
+_target_: varicast.layers.kernels.flow.FlowAttention
+_partial_: true

@@ -1,0 +1,3 @@
+_target_: varicast.layers.kernels.exact.FullAttention
+_partial_: true
+dropout: ${oc.select:model.dropout,0.0}

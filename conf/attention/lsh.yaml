@@ -1,0 +1,2 @@
+_target_: varicast.layers.kernels.lsh.LshAttention
+_partial_: true

@@ -1,0 +1,2 @@
+_target_: hydra_plugins.varicast_plugins.sweeper.VaricastSweeper
+params: null

@@ -1,0 +1,2 @@
+_target_: torch.nn.HuberLoss
+delta: ${huber_delta}

@@ -1,0 +1,36 @@
+"""Changes to the whole process. Only the command and its workers keep them."""
+
+import ctypes
+import gc
+import platform
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def working_folder_importable() -> Iterator[None]:
+    """A user's code lives in the working folder, which the console script leaves off the path."""
+    folder = str(Path.cwd())
+    added = folder not in sys.path
+    if added:
+        sys.path.append(folder)
+    try:
+        yield
+    finally:
+        if added:
+            sys.path.remove(folder)
+
+
+def tune_own_process() -> None:
+    """For a process that does nothing but train."""
+    # torch and Lightning make very many lasting objects, which the collector need not search often.
+    gc.set_threshold(50_000, 10, 100)
+    if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
+        # Or glibc would return each step's buffers to the kernel, and fault them in again.
+        m_trim_threshold, m_mmap_threshold = -1, -3  # from <malloc.h>
+        libc = ctypes.CDLL(None)
+        libc.mallopt(m_mmap_threshold, 1 << 30)
+        libc.mallopt(m_trim_threshold, 1 << 30)
+        libc.malloc_trim(0)  # what an earlier run left

@@ -1,0 +1,110 @@
+"""Give Lightning's loggers a run's hyper-parameters, its scores and its plot."""
+
+import textwrap
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from matplotlib.image import imread
+from pytorch_lightning.loggers import Logger, MLFlowLogger, TensorBoardLogger, WandbLogger
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from torch.utils.tensorboard.summary import hparams
+
+from varicast.config.checks import flattened
+from varicast.config.schema import Settings
+from varicast.runs.folder import RunFolder
+from varicast.runs.identity import deciding_config
+from varicast.runs.result import Result
+from varicast.training.components import instantiate, named_nodes
+
+
+class SweepTensorBoardLogger(TensorBoardLogger):
+    """Writes into `save_dir` itself, and lets the HParams tab show the keys of every run."""
+
+    def __init__(self, save_dir: str, **options: Any) -> None:
+        super().__init__(save_dir, name="", version="", default_hp_metric=False, **options)
+        self._has_started = False
+
+    @property
+    def log_dir(self) -> str:
+        return self.save_dir  # Lightning would expand a `$` in a folder's name
+
+    def _events(self) -> Any:
+        return self.experiment._get_file_writer()  # as Lightning does: it reopens a closed file
+
+    def log_hyperparams(self, params: Any, *_: Any, **__: Any) -> None:
+        # Without the summary that lists one run's keys, TensorBoard takes those of all runs.
+        _one_runs_keys, start, _end = hparams(dict(params), {})
+        self._events().add_summary(start)
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        if not self._has_started:  # TensorBoard drops what an interrupted attempt drew from here on
+            self._has_started = True
+            event = Event(session_log=SessionLog(status=SessionLog.START))
+            self._events().add_event(event, max(1, step or 0))
+        super().log_metrics(metrics, step)
+
+    def save(self) -> None:
+        """The writer flushes by itself, and `config.yaml` stands for `hparams.yaml`."""
+
+
+@contextmanager
+def open_loggers(settings: Settings, folder: RunFolder) -> Iterator[list[Logger]]:
+    loggers, status = [], "failed"
+    try:
+        for key, node in named_nodes(settings, "logger"):
+            unnamed = {
+                name: folder.path.name
+                for name in ("name", "run_name")
+                if node.get(name, "") is None
+            }
+            loggers.append(logger := instantiate(key, node | unnamed, folder.path))
+            logger.log_hyperparams(_hyperparameters(settings))
+            if isinstance(logger, TensorBoardLogger):  # indented, so that Markdown leaves it alone
+                text = textwrap.indent(folder.config.read_text("utf-8"), "    ")
+                logger.experiment.add_text("config", text)
+        yield loggers
+        status = "success"
+    finally:
+        for logger in loggers:
+            logger.finalize(status)
+            if isinstance(logger, WandbLogger):  # or the next run would go on in this one
+                logger.experiment.finish(exit_code=int(status == "failed"))
+
+
+def _hyperparameters(settings: Settings) -> dict[str, Any]:
+    """Every key that can be swept, as it is typed. A config group has its option's name."""
+    config = deciding_config(settings)
+    config |= {
+        name: config["model"].pop(name, None) for name in ("attention", "ablation", "inverted")
+    }
+    config["dataset"]["path"] = getattr(settings.dataset, "path", None)
+    flat = flattened({key: x for key, x in config.items() if key != "choices"})
+    flat |= settings.choices.model_dump(exclude={"dataset_unchanged"})
+    flat |= {name: "-" for name in ("attention", "ablation", "preset") if flat[name] is None}
+    return {
+        key: value if isinstance(value, int | float) else str(value)
+        for key, value in flat.items()
+        if value is not None and not key.endswith(("_target_", "_partial_"))
+    }
+
+
+def log_result(loggers: list[Logger], result: Result, plot: Path) -> None:
+    scores = {
+        f"score/{split}_{name}": value
+        for split, found in (("val", result["val"]), ("test", result["test"] or {}))
+        for name, value in found.items()
+        if name in ("mse", "mae", "mase", "smape", "pinball") and value is not None
+    }
+    step = result["train_steps"]
+    for logger in loggers:
+        logger.log_metrics({**scores, "size/params": result["params"]}, step)
+        if not plot.exists():
+            continue
+        if isinstance(logger, TensorBoardLogger):
+            logger.experiment.add_image(plot.stem, imread(plot)[..., :3], step, dataformats="HWC")
+        elif isinstance(logger, MLFlowLogger):
+            logger.experiment.log_artifact(logger.run_id, str(plot))
+        elif isinstance(logger, WandbLogger):
+            logger.log_image(plot.stem, [str(plot)], step)
