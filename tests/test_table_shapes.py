@@ -461,12 +461,14 @@ def test_a_refusal_names_the_cause(text, cause):
         panel_of(text)
 
 
-@pytest.mark.parametrize("suffix", ["csv.gz", "zip", "xlsx", "parquet"])
+@pytest.mark.parametrize("suffix", ["csv.gz", "zip", "xlsx", "parquet", "text.parquet"])
 def test_a_small_file_that_unpacks_past_the_limit_is_refused_in_little_memory(monkeypatch, suffix):
     monkeypatch.setattr(packing, "LIMIT", 30 * 10**6)
     path = Path(f"t.{suffix}")
     if suffix == "parquet":
         pa.parquet.write_table(pa.table({"x": np.zeros(4 * 10**6)}), path)
+    elif suffix == "text.parquet":
+        pd.DataFrame({"x": 1.5, "note": ["a" * 10_000] * 4000}).to_parquet(path)
     elif suffix == "csv.gz":
         path.write_bytes(gzip.compress(b"1,2\n" * 10**6) * 10)
     else:

@@ -5,13 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from varicast.config.schema import TableOptions
 from varicast.errors import UserError, describe
 from varicast.files import written_whole
 from varicast.io.delimited import read_text
-from varicast.io.packing import check_size
+from varicast.io.packing import check_size, require_within_limit
 from varicast.io.table import Table, from_frame
 from varicast.io.workbooks import read_workbook
 
@@ -51,7 +52,16 @@ def _read_parquet(path: Path) -> Table:
     names = pa.parquet.read_schema(path).names
     with pa.parquet.ParquetFile(path, read_dictionary=names) as file:
         table = file.read()
+    require_within_limit(path, sum(map(_text_bytes, table.columns)))
     return from_frame(table.to_pandas(date_as_object=False, self_destruct=True))
+
+
+def _text_bytes(column: pa.ChunkedArray) -> int:
+    """The size of a dictionary's text once it is written out, which the metadata does not tell."""
+    if not pa.types.is_dictionary(column.type) or pa.types.is_primitive(column.type.value_type):
+        return 0
+    sizes = (pc.binary_length(chunk.dictionary).take(chunk.indices) for chunk in column.chunks)
+    return sum(pc.sum(size).as_py() or 0 for size in sizes)
 
 
 def save_frame(frame: pd.DataFrame, folder: Path) -> Path:

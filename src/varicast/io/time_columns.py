@@ -98,9 +98,9 @@ def _date_format(column: pd.Series) -> str | None:
         return form
     if form.startswith("%Y%m%d") and len(numbers) >= 8 and even > 0.5:
         return form
-    if form == "%Y" and (np.diff(numbers) == 1).mean() < 0.9:
+    if len(numbers) < 5 or (form == "%Y" and (np.diff(numbers) == 1).mean() < 0.9):
         return None
-    shown = len(numbers) >= 5 and even > (0.3 if named else 0.8) and not names_an_id(name)
+    shown = even > (0.3 if named else 0.8) and not names_an_id(name)
     return form if shown and runs_one_way(column) else None
 
 

@@ -161,7 +161,8 @@ def as_numbers(column: pd.Series) -> np.ndarray:
     if column.dtype == np.int64:
         return column.to_numpy()
     if column.dtype.kind in "biuf":
-        return column.to_numpy(float, na_value=np.nan)
+        floats = column.to_numpy(float, na_value=np.nan)
+        return np.where(np.isinf(floats), np.nan, floats)
     if column.dtype.kind in "mM":
         return np.full(len(column), np.nan)
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
@@ -173,7 +174,7 @@ def as_numbers(column: pd.Series) -> np.ndarray:
     numbers = pd.to_numeric(plain, "coerce")
     if numbers.isna().mean() > 0.5:
         numbers = text.map(dates.month_number)
-    return numbers.to_numpy(float, na_value=np.nan)[codes]
+    return as_numbers(numbers.astype(float))[codes]
 
 
 def holds_years(numbers: np.ndarray) -> bool:
