@@ -21,9 +21,10 @@ import pyarrow.csv
 from varicast.config.schema import TableOptions
 from varicast.errors import UserError
 from varicast.io.header import SAMPLE_ROWS, find_heading
+from varicast.io.names import names_an_id
 from varicast.io.numbers import MARKS, evident_mark
 from varicast.io.packing import unpacked
-from varicast.io.table import Table, distinct_names
+from varicast.io.table import Table, distinct_names, to_frame
 
 _SAMPLE_BYTES = 1 << 21
 # A header is too little text to tell other code pages apart.
@@ -117,17 +118,17 @@ class _Body:
         )
         # Left to infer types, Arrow holds the whole text in memory beside the table.
         first, _ = sample._parse()
-        types = dict(zip(self.names, map(_wide_type, first.columns), strict=True))
+        types = {name: _wide_type(first[name], name) for name in self.names}
         try:
             table, odd = self._parse(column_types=types)
         except pa.ArrowInvalid:
             zoned = {f.name: _TEXT for f in first.schema if getattr(f.type, "tz", None)}
             table, odd = self._parse(column_types=zoned, auto_dict_encode=True)
         self._require_harmless(odd)
-        return table.to_pandas(date_as_object=False, self_destruct=True), odd
+        return to_frame(table), odd
 
     def as_written(self, name: str) -> pd.Series:
-        return self._parse(column_types={name: _TEXT}, include_columns=[name])[0][0].to_pandas()
+        return to_frame(self._parse(column_types={name: _TEXT}, include_columns=[name])[0])[name]
 
     def _parse(self, **conversion: Any) -> tuple[pa.Table, list[str]]:
         odd: list[str] = []
@@ -168,11 +169,15 @@ class _Body:
                 )
 
 
-def _wide_type(column: pa.ChunkedArray) -> pa.DataType:
+def _wide_type(column: pa.ChunkedArray, name: str) -> pa.DataType:
     """A type for a whole column, from its first rows."""
     kind = column.type
-    if pa.types.is_integer(kind) and max(abs(n or 0) for n in column[:5].to_pylist()) > 2**53:
-        return kind
+    if pa.types.is_integer(kind):
+        largest = max(abs(number or 0) for number in column[:5].to_pylist())
+        if largest > 2**53:
+            return kind
+        if largest < 10**6 and names_an_id(name):
+            return pa.int32()
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind):
         return pa.float64()
     # Arrow would turn times with offsets into UTC, and lose the local hour.

@@ -13,7 +13,7 @@ from varicast.errors import UserError, describe
 from varicast.files import written_whole
 from varicast.io.delimited import read_text
 from varicast.io.packing import check_size, require_within_limit
-from varicast.io.table import Table, from_frame
+from varicast.io.table import Table, from_frame, to_frame
 from varicast.io.workbooks import read_workbook
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -43,8 +43,6 @@ def open_table(path: Path, options: TableOptions, *, join_header: bool = True) -
             error.strerror if isinstance(error, OSError) and error.strerror else describe(error)
         )
         raise UserError(f"Cannot read {path}: {reason[:300]}") from None
-    finally:
-        pa.default_memory_pool().release_unused()
 
 
 def _read_parquet(path: Path) -> Table:
@@ -53,7 +51,7 @@ def _read_parquet(path: Path) -> Table:
     with pa.parquet.ParquetFile(path, read_dictionary=names) as file:
         table = file.read()
     require_within_limit(path, sum(map(_text_bytes, table.columns)))
-    return from_frame(table.to_pandas(date_as_object=False, self_destruct=True))
+    return from_frame(to_frame(table))
 
 
 def _text_bytes(column: pa.ChunkedArray) -> int:

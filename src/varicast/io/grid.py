@@ -48,8 +48,8 @@ def on_grid(
 
     owners = np.zeros(len(codes), np.int8) if series is None or side_by_side else series
     in_order = (owners[1:] > owners[:-1]) | (owners[1:] == owners[:-1]) & (codes[1:] >= codes[:-1])
-    order = None if in_order.all() else np.lexsort((codes, owners))
     starts = np.r_[0, np.bincount(owners).cumsum()]
+    order = None if in_order.all() else np.lexsort((codes, owners)).astype(np.uint32)
     cuts = np.unique(starts[np.searchsorted(starts, np.r_[: len(codes) : _BLOCK_ROWS, len(codes)])])
     gridder = _Gridder(step, clock, positions, origin if resample else None, max_gap)
     blocks = []
@@ -57,17 +57,23 @@ def on_grid(
         rows = slice(start, stop) if order is None else order[start:stop]
         lanes = series[rows] if series is not None and side_by_side else None
         blocks.append(gridder.block(values[rows], codes[rows], owners[rows], lanes))
-    del order
-    if len(blocks) == 1:
-        return blocks[0]
-    before = np.cumsum([0, *(len(block.clock) for block in blocks)])
-    return Grid(
-        np.concatenate([block.values for block in blocks]),
-        np.concatenate([block.clock for block in blocks]),
+    del order, rows
+    return blocks[0] if len(blocks) == 1 else _joined(blocks)
+
+
+def _joined(blocks: list[Grid]) -> Grid:
+    """Empties `blocks` as it goes, so that the rows are never held twice."""
+    starts = np.cumsum([0, *(len(block.clock) for block in blocks)])
+    whole = Grid(
+        np.empty((starts[-1], blocks[0].values.shape[1])),
+        np.empty(starts[-1], blocks[0].clock.dtype),
         np.concatenate([block.lengths for block in blocks]),
-        np.concatenate([block.breaks + rows for block, rows in zip(blocks, before, strict=False)]),
+        np.concatenate([block.breaks + row for block, row in zip(blocks, starts, strict=False)]),
         sum((block.counts for block in blocks), Counter()),
     )
+    for stop, start in pairwise(starts[::-1]):
+        whole.values[start:stop], whole.clock[start:stop], *_ = blocks.pop()
+    return whole
 
 
 class _Gridder(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from varicast.io.names import names_an_id
-from varicast.io.table import Table, compact
+from varicast.io.table import Table, compact, renumbered
 from varicast.io.time_columns import runs_one_way
 from varicast.io.times import Times
 
@@ -27,10 +27,8 @@ class Ids(NamedTuple):
 
     def take(self, rows: np.ndarray) -> Self:
         """Keep some rows, and only the series that they belong to."""
-        codes, used = self.codes[rows], np.zeros(len(self.frame), bool)
-        used[codes] = True
-        codes = compact(used.cumsum() - 1, len(used))[codes]
-        return self._replace(codes=codes, frame=self.frame[used].reset_index(drop=True))
+        codes, used = renumbered(self.codes[rows], len(self.frame))
+        return self._replace(codes=codes, frame=self.frame.iloc[used].reset_index(drop=True))
 
 
 def few_repeats(rows: int) -> float:
@@ -48,8 +46,9 @@ def read_ids(table: Table, names: Sequence[str]) -> Ids:
         if frame.empty:
             codes, frame = own, pd.DataFrame({name: texts})
             continue
-        codes, pairs = pd.factorize(codes.astype(np.int64) * len(texts) + own, sort=True)
-        codes = compact(codes, len(pairs))
+        codes, pairs = renumbered(
+            codes.astype(np.int64) * len(texts) + own, len(frame) * len(texts)
+        )
         frame = frame.iloc[pairs // len(texts)].reset_index(drop=True)
         frame[name] = texts[pairs % len(texts)]
     return Ids(codes, frame)

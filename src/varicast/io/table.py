@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from varicast.io.numbers import Mark
 
@@ -44,7 +45,11 @@ class Table:
         if self.as_written and column.dtype.kind != "O":
             written = self.as_written(name)
             column = written if len(written) == len(column) else written.iloc[column.index]
-        codes, distinct = pd.factorize(column)
+        if isinstance(column.dtype, pd.CategoricalDtype) and not column.hasnans:
+            codes, used = renumbered(column.cat.codes.to_numpy(), len(column.cat.categories))
+            distinct = column.cat.categories[used]
+        else:
+            codes, distinct = pd.factorize(column)
         texts = [*map(cell_text, distinct.tolist()), *[""] * bool(codes.min() < 0)]
         merged, names = pd.factorize(np.array(texts, object))
         return Labels(compact(merged, len(names))[codes], names.tolist())
@@ -64,9 +69,32 @@ def compact(codes: np.ndarray, count: int) -> np.ndarray:
     return codes.astype(np.int16 if count < 2**15 else np.int32)
 
 
+def renumbered(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Number the codes that occur, all below `count`, from 0. Also returns their old numbers."""
+    if count > 1 << 24:
+        codes, used = pd.factorize(codes, sort=True)
+        return compact(codes, len(used)), used
+    occurs = np.zeros(count, bool)
+    occurs[codes] = True
+    used = np.flatnonzero(occurs)
+    return compact(occurs.cumsum() - 1, len(used))[codes], used
+
+
 def cell_text(cell: object) -> str:
     """An empty cell turns a column of whole numbers into floats, so 7.0 is written 7."""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+
+
+def to_frame(table: pa.Table) -> pd.DataFrame:
+    """Consume `table`. A long one is freed column by column; a wide one becomes one block."""
+    long = table.num_columns <= 8
+    pool = pa.default_memory_pool()
+    pool.release_unused()  # what parsing took
+    frame = table.to_pandas(
+        date_as_object=False, self_destruct=True, split_blocks=long, use_threads=not long
+    )
+    pool.release_unused()
+    return frame
 
 
 def from_frame(frame: pd.DataFrame) -> Table:

@@ -16,7 +16,7 @@ from varicast.io import dates
 from varicast.io.names import mentions_date, time_role
 from varicast.io.schema import TableSchema
 from varicast.io.steps import Step
-from varicast.io.table import cell_text, compact
+from varicast.io.table import cell_text, compact, renumbered
 
 # Minutes east of UTC. CST and IST are left out: each names several zones.
 _ZONES = {"CET": 60, "CEST": 120, "EET": 120, "EEST": 180, "BST": 60, "EST": -300, "EDT": -240}
@@ -61,9 +61,7 @@ class Times(NamedTuple):
 
     def take(self, rows: np.ndarray) -> Self:
         """Keep some rows, all with a time, and only the times that they have."""
-        codes, used = self.codes[rows], np.zeros(len(self.instants), bool)
-        used[codes] = True
-        codes = compact(used.cumsum() - 1, len(used))[codes]
+        codes, used = renumbered(self.codes[rows], len(self.instants))
         return self._replace(codes=codes, instants=self.instants[used], local=self.local[used])
 
     def in_zone(self, name: str) -> Self:
@@ -97,7 +95,7 @@ def read_times(
         ranks[:] = -1
         instants, first, ranks[timed] = np.unique(instants[timed], True, True)
         local = local[timed[first]]
-    if local.dtype.kind == "f" and not (local % 1).any():
+    if local.dtype.kind == "f" and not (local % 1).any() and (np.abs(local) < 2**53).all():
         instants = local = local.astype(np.int64)
     ranks = compact(ranks, len(local))
     times = Times(ranks if codes is None else ranks[codes], instants, local, parsed.zone)
