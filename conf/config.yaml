@@ -67,6 +67,10 @@ trainer:
   num_sanity_val_steps: 0
   enable_progress_bar: true
 
+search:
+  trials: 0
+  pruning: true
+
 role: run  # a search and an ensemble set it for the runs that they start
 save_predictions: false
 jobs: auto

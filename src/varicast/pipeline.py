@@ -58,8 +58,10 @@ def run(
             predictor = calibrate(fitted.predictor, dataset.calibration)
             val = evaluate(predictor, dataset.val, held_out=False, loss=fitted.loss, bar=bar)
             _require_finite(val, "validation")
-            test = evaluate_test(predictor, dataset, folder, bar=bar)
-        save(predictor, dataset, settings, folder)
+            is_trial = settings.role == "trial"
+            test = None if is_trial else evaluate_test(predictor, dataset, folder, bar=bar)
+        if not is_trial:
+            save(predictor, dataset, settings, folder)
         result = _result(fitted, val, test, dataset, time.perf_counter() - started)
         log_result(loggers, result, folder.plot)
     # Last of all, so that a run with a record has everything else.

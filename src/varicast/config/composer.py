@@ -55,7 +55,7 @@ class _Template:
 class Composer:
     def __init__(self, loader: ConfigLoader, config_name: str = "config") -> None:
         self._loader, self._config_name = loader, config_name
-        self._groups = loader.list_groups("")
+        self.groups = loader.list_groups("")
         self._composed: dict[tuple[str, ...], Composed] = {}
         self._templates: dict[object, _Template] = {}
 
@@ -72,6 +72,14 @@ class Composer:
     def parse(self, overrides: Sequence[str]) -> list[Override]:
         with as_user_errors():
             return parse_overrides(overrides, OverridesParser.create(self._loader))
+
+    def with_params(self, config: DictConfig, parsed: Sequence[Override]) -> list[Override]:
+        """`hydra.sweeper.params`, then the overrides that beat them."""
+        params: Any = OmegaConf.select(config, "hydra.sweeper.params") or OmegaConf.create()
+        plain: Any = OmegaConf.to_container(params)
+        own = self.parse([f"{key}={value}" for key, value in flattened(plain).items()])
+        given = {item.key_or_group for item in parsed}
+        return [*(item for item in own if item.key_or_group not in given), *parsed]
 
     def primary(self, parsed: Sequence[Override]) -> Composed:
         """The config that a sweep starts from: it has no swept values."""
@@ -137,9 +145,7 @@ class Composer:
         others = [item for item in parsed if item not in named]
         for choice in map(self.parse, combinations(named)):
             config = self.primary([*others, *choice]).config
-            params = OmegaConf.select(config, "hydra.sweeper.params") if multirun else None
-            fixed = flattened(OmegaConf.to_container(params)) if params else {}  # type: ignore[arg-type]
-            grid = [*self.parse([f"{key}={value}" for key, value in fixed.items()]), *others]
+            grid = self.with_params(config, others) if multirun else others
             # A study's file has no `@package` line, so Hydra puts it under the group's name.
             if not OmegaConf.is_dict(parts := config.get("experiment")):
                 yield [*choice, *grid], None
@@ -168,7 +174,7 @@ class Composer:
             for item in overrides
             if key_of(item) in swept
             and re.fullmatch(r"(\+\+)?[\w.]+=[^{]*", item)
-            and key_of(item) not in self._groups
+            and key_of(item) not in self.groups
         ]
         key = (number, frozenset(key_of(item) if item in values else item for item in overrides))
         if key not in self._templates:
@@ -237,7 +243,7 @@ class Composer:
             if not lacking:
                 raise
         config, unknown = self._load(tuple(item for item in overrides if item not in lacking))
-        known = [*dotted_keys(OmegaConf.to_container(config)), *self._groups]  # type: ignore[arg-type]
+        known = [*dotted_keys(OmegaConf.to_container(config)), *self.groups]  # type: ignore[arg-type]
         for key in map(key_of, lacking):
             own = [name for name in known if name.startswith("hydra") == key.startswith("hydra")]
             unknown[key] = unknown_key(key, own)

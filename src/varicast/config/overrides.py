@@ -59,7 +59,9 @@ def combinations(grid: Sequence[Override]) -> list[tuple[str, ...]]:
         elif item.is_discrete_sweep():
             axes[key] = [f"{key}={value}" for value in item.sweep_string_iterator()]
         else:
-            raise UserError(f"{item.input_line} has no end of values. List them as {key}=a,b.")
+            raise UserError(
+                f"{item.input_line} is for a search. Add search.trials=30, or list {key}=a,b."
+            )
     if not all(axes.values()):
         raise UserError("The sweep is empty: a range or glob in it has no values.")
     return list(itertools.product(*axes.values()))

@@ -161,6 +161,11 @@ class EarlyStoppingConfig(Section):
     restore_best: bool
 
 
+class SearchConfig(Section):
+    trials: Annotated[int, Field(ge=0)]
+    pruning: bool
+
+
 class Choices(Section):
     """Which file of each config group was used."""
 
@@ -194,6 +199,7 @@ class Settings(Section):
     sampling: SamplingConfig
     optimizer: OptimizerConfig
     early_stopping: EarlyStoppingConfig
+    search: SearchConfig
     role: Literal["run", "trial", "member"]
     """A search's trials and an ensemble's members do not count as runs of their own."""
     save_predictions: bool

@@ -15,12 +15,15 @@ _INERT: dict[str, Any] = {
         ("name", "output_dir", "data_dir", "save_predictions", "jobs", "isolate", "dry_run"), True
     ),
     "logger": True,
+    "search": True,
     "choices": {"preset", "dataset_unchanged"},
     "dataset": {"path", "url", "checksum", "archive_checksum", "horizons"},
     "trainer": {"enable_progress_bar", "enable_model_summary", "log_every_n_steps", "logger"},
 }
 # Overrides that a folder's name leaves out besides the inert ones: it has most of them already.
-_UNNAMED = re.compile(r"(model|dataset|seq_len|pred_len|seed|ckpt_path|role)$|hydra[./]|logger")
+_UNNAMED = re.compile(
+    r"(model|dataset|seq_len|pred_len|seed|ckpt_path|role)$|hydra[./]|logger|search|callbacks\.pruning"
+)
 
 
 def deciding_config(settings: Settings) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from varicast.runs.folder import Record
 from varicast.runs.ranks import is_leader, launched_rank
 from varicast.sweeps.monitor import Monitor
 from varicast.sweeps.planned import Planned
-from varicast.sweeps.pool import Pool
+from varicast.sweeps.pool import More, Pool
 from varicast.sweeps.task import Command, command, score
 from varicast.sweeps.worker import Worker
 
@@ -50,19 +50,31 @@ class Launch:
             else f"through {self._name}"
         )
 
-    def run(self, plans: Sequence[Planned], monitor: Monitor) -> None:
-        """Run the jobs. Their records reach `monitor`."""
+    def width(self, plans: Sequence[Planned]) -> int:
+        """How many jobs like these run at once, when there is no end of them."""
         if not self.is_local:
-            with monitor.watching(results=True):
-                self._through_launcher(plans)
-        elif pool := self._pool(plans):
+            return jobs if isinstance(jobs := plans[0].job.settings.jobs, int) and jobs else 4
+        pool = self._pool([*plans] * joblib.cpu_count())
+        return pool.size if pool else 1
+
+    def run(self, plans: Sequence[Planned], monitor: Monitor, more: More = list) -> None:
+        """Run the jobs, and those that `more` gives when one has ended. Records reach `monitor`."""
+        if self.is_local and (pool := self._pool(plans)):
             with monitor.watching(results=False):
-                pool.run(self._send, monitor.report)
-        else:
-            for planned in plans:
-                own = replace(command.get(Command()), records=[])
-                config = self._config_of(planned)
-                monitor.report(planned, _run(self._task, config, self._context, own))
+                pool.run(self._send, monitor.report, more)
+            return
+        while plans:
+            if self.is_local:
+                for planned in plans:
+                    own, config = (
+                        replace(command.get(Command()), records=[]),
+                        self._config_of(planned),
+                    )
+                    monitor.report(planned, _run(self._task, config, self._context, own))
+            else:
+                with monitor.watching(results=True):
+                    self._through_launcher(plans)
+            plans = more()
 
     def _pool(self, plans: Sequence[Planned]) -> Pool | None:
         settings = plans[0].job.settings

@@ -22,6 +22,8 @@ from varicast.training.trainer import placement_of
 
 Start = Callable[[Worker, Planned, bool], None]
 """Send a job to a worker, and say whether it may share its device."""
+More = Callable[[], list[Planned]]
+"""Gives the jobs that follow from those that have ended."""
 
 
 @dataclass
@@ -56,7 +58,9 @@ class Pool:
         how_many = f"up to {self.size} at a time, {self._threads} thread(s) each"
         return how_many + (f", on GPU {cards}" if cards else "")
 
-    def run(self, start: Start, report: Callable[[Planned, Record], None]) -> None:
+    def run(
+        self, start: Start, report: Callable[[Planned, Record], None], more: More = list
+    ) -> None:
         try:
             while self._waiting or self._running:
                 while self._start_next(start):
@@ -64,6 +68,7 @@ class Pool:
                 self._stop_idle()  # their memory is not counted
                 for connection in wait(list(self._running)):
                     self._finish(self._running.pop(connection), report)
+                self._waiting += more()
         finally:
             self._idle += (job.worker for job in self._running.values())
             self._stop_idle()

@@ -5,11 +5,12 @@ from pathlib import Path
 from tempfile import TemporaryFile
 
 from hydra.types import HydraContext, TaskFunction
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from varicast.config.composer import Composer
 from varicast.config.job import Job
 from varicast.config.overrides import as_typed, quoted
+from varicast.config.space import split_space
 from varicast.errors import UserError
 from varicast.reporting import terminal
 from varicast.reporting.files import write_reports
@@ -26,6 +27,8 @@ def run_single(jobs: Sequence[Job], call_app: Callable[..., None] | None) -> Non
     from varicast.sweeps.execute import execute
     from varicast.sweeps.plan import plan
 
+    if jobs[0].settings.search.trials:
+        raise UserError("search.trials needs -m, and keys to search: model.d_model=64,128.")
     current = command.get()
     [planned] = plans = plan(jobs)
     monitor = _start(plans, sweep=False)
@@ -47,12 +50,22 @@ def run_sweep(
 ) -> list[float]:
     """Returns each run's validation score."""
     composer = Composer(context.config_loader, config.hydra.job.config_name)
-    jobs = composer.jobs([*as_typed(config.hydra.overrides.hydra), *arguments], multirun=True)
+    overrides: Sequence[str] = [*as_typed(config.hydra.overrides.hydra), *arguments]
+    if trials := OmegaConf.select(config, "search.trials"):
+        space, overrides = split_space(composer.with_params(config, composer.parse(overrides)))
+    jobs = composer.jobs(overrides, multirun=True)
 
     from varicast.sweeps.launch import Launch
     from varicast.sweeps.plan import plan
 
-    current, launch = command.get(Command()), Launch(context, task, config, composer, len(jobs))
+    current = command.get(Command())
+    launch = Launch(context, task, config, composer, len(jobs) + bool(trials))
+    if trials and jobs[0].settings.dry_run:
+        _say(f"{trials} trials over {', '.join(space)} would come before each of these runs.")
+    elif trials:
+        from varicast.sweeps.search import winners
+
+        jobs = winners(jobs, space, composer, launch, _say, show=current.show)
     plans = plan(jobs, here=launch.is_local)
     monitor = _start(plans, sweep=True)
     pending = [planned for planned in monitor.unreported() if not planned.problem]
