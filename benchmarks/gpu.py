@@ -61,20 +61,14 @@ def plain_step(overrides):
 
 
 def steps(rounds):
-    print_row("ms per step", "graphs", "eager", "plain loop", "eager, GB", header=True)
+    print_row("ms per step", "graphs", "eager", "plain loop", header=True)
     for name, own in STEPS.items():
         own = (*own, "max_batch_series=null", *with_rows(4000))
-        calls = (
-            partial(our_step, own, True),
-            partial(plain_step, own),
-            partial(our_step, own, False),
-        )
-        graphs, plain, eager = zip(
-            *([call() for call in calls] for _ in range(rounds)), strict=True
-        )
-        print_row(
-            name, *(spread(times) for times in (graphs, eager, plain)), f"{Span.peak / 1e9:.2f}"
-        )
+        times = [
+            (our_step(own, graphs=True), our_step(own, graphs=False), plain_step(own))
+            for _ in range(rounds)
+        ]
+        print_row(name, *map(spread, zip(*times, strict=True)))
 
 
 def runs(rounds):

@@ -90,7 +90,6 @@ class Span(Callback):
     def on_train_batch_end(self, trainer, *_):
         if trainer.global_step == WARM_UP + TIMED:
             Span.milliseconds = 1e3 * (gpu_time() - Span.started) / TIMED
-            Span.peak = torch.cuda.max_memory_allocated()
 
 
 @contextlib.contextmanager

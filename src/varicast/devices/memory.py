@@ -5,7 +5,6 @@ cannot run there. It takes two small real steps, which are extrapolated.
 """
 
 import copy
-import math
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -20,7 +19,7 @@ from varicast.devices.tracing import ActingAs, LiveTensors
 from varicast.layers.fast import fast_layers
 from varicast.models.base import as_model
 
-_TRIAL_SIZES = (2, 4)
+_TRIAL_WINDOWS = 4
 # Bytes that are lost among those of the libraries, and not worth smaller batches.
 _NEGLIGIBLE = 32_000_000
 
@@ -122,14 +121,12 @@ def _peak(
             stack.enter_context(fast_layers(model.train(training)))
             return _step(model, shape, size, precision, device_type, device)
 
-    if device.type == "meta" or windows <= _TRIAL_SIZES[1]:
+    if device.type == "meta" or windows <= _TRIAL_WINDOWS:
         return step(windows)[1]
-    small, large = map(step, _TRIAL_SIZES)
+    small, large = step(_TRIAL_WINDOWS // 2), step(_TRIAL_WINDOWS)
     # In so small a batch the gradients may set the peak, so the forward pass's growth counts too.
     growth = max(after - before for before, after in zip(small, large, strict=True))
-    return large[1] + math.ceil(
-        growth * (windows - _TRIAL_SIZES[1]) / (_TRIAL_SIZES[1] - _TRIAL_SIZES[0])
-    )
+    return large[1] + growth * (windows - _TRIAL_WINDOWS) // (_TRIAL_WINDOWS // 2)
 
 
 def _step(

@@ -62,7 +62,9 @@ class Placement:
         if self.device.type != "cuda":
             torch.cuda.is_available = lambda: False
         try:
-            yield
+            with warnings.catch_warnings():  # autograd counts the cards, and warns of an old driver
+                warnings.filterwarnings("ignore", "CUDA initialization")
+                yield
         finally:
             torch.cuda.is_available = is_available
 
