@@ -69,9 +69,9 @@ class PlainLoop:
         self.tests_every_epoch = tests_every_epoch
         self.settings = settings = settings_of(overrides)
         series = load(settings.dataset, settings.data_folder).series
-        series, end, shape, _ = assign_roles(series, settings)
+        series, [end], shape, _ = assign_roles(series, settings)
         splits = make_splits(end, settings.dataset, shape.seq_len, shape.pred_len)
-        train = series.values[: splits["train"].rows.stop]
+        train = series.values[: splits["train"].stops[0]]
         values = (series.values - train.mean(0)) / train.std(0)
         dates = calendar.features(series.clock, shape.calendar)
         self.loaders = {

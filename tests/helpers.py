@@ -73,6 +73,9 @@ def random_batch(shape, windows=4, device="cpu"):
         covariates=values(shape.seq_len + shape.pred_len, shape.covariates),
         position=torch.arange(windows).to(device) + shape.seq_len,
         tick=torch.arange(windows).to(device) + 1000,
+        observed=torch.ones(windows, shape.seq_len, shape.variates, dtype=torch.bool).to(device),
+        series=torch.zeros(windows, dtype=torch.long).to(device),
+        static=torch.zeros(windows, len(shape.static)).to(device),
     )
 
 

@@ -16,7 +16,8 @@ PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 
 def commands(page):
     """The words after `varicast` of each command in a page's code blocks."""
-    blocks = re.findall(r"^```\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+    blocks = [text for language, text in blocks if not language]
     lines = "".join(blocks).replace("\\\n", " ").replace("python train.py", "varicast train")
     split = (shlex.split(line, comments=True) for line in lines.splitlines())
     return [words[1:] for words in split if words[:1] == ["varicast"]]
@@ -37,6 +38,10 @@ def test_the_commands_of_the_guides_run(page, cli):
     pd.DataFrame({"date": dates, "kw": dates.hour, "wind": dates.day}).to_csv(
         "load.csv", index=False
     )
+    keys = {"store": [1, 2], "item": ["a", "b"], "date": pd.date_range("2024", periods=90)}
+    sales = pd.MultiIndex.from_product(keys.values(), names=list(keys)).to_frame(index=False)
+    sales = sales.assign(category=sales.item, promo=sales.index % 2, sales=sales.index % 7)
+    sales.to_csv("sales.csv", index=False)
     run = None
     for words in commands(ROOT / page):
         words = [run if word == "RUN" else at_toy_size(word) for word in words]

@@ -1,3 +1,4 @@
+import errno
 import shutil
 import subprocess
 import sys
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import TINY, use_model
+from helpers import TINY, Zero, use_model
 from pytest import approx
 
 import varicast
@@ -16,6 +17,7 @@ from varicast.evaluation.backtest import backtest
 from varicast.inference.intervals import Intervals
 
 SMALL = ["model=itransformer", "model.d_model=32", "model.d_ff=32", "optimizer.lr=0.003"]
+SPLIT = "dataset.split=[0.7,0.1,0.2]"
 
 
 def load(record):
@@ -178,7 +180,12 @@ def test_daylight_saving_time(train_on, frame_r):
             1044,
         )
         assert str(load(record).predict().date[0]) == "2024-10-28 07:00:00+01:00"
-        assert list(load(record).read(Path("data.csv"))[0].clock.hour[169:173]) == [1, 2, 2, 3]
+        assert list(load(record).read(Path("data.csv"))[0].series.clock.hour[169:173]) == [
+            1,
+            2,
+            2,
+            3,
+        ]
     days = frame_r.assign(date=pd.date_range(end="2024-10-26", periods=200, tz="Europe/Berlin"))
     forecast = load(train_on(days, "dataset.timezone=Europe/Berlin")).predict()
     assert [str(time) for time in forecast.date[:2]] == [
@@ -189,13 +196,13 @@ def test_daylight_saving_time(train_on, frame_r):
 
 def test_a_short_file_is_told_what_would_fit(train_on, frame_r):
     with pytest.raises(UserError, match="seq_len=60 pred_len=10"):
-        train_on(frame_r[:100], "seq_len=96", "pred_len=96")
-    assert train_on(frame_r[:100], "seq_len=60", "pred_len=10")["val"]["windows"] == 1
+        train_on(frame_r[:100], SPLIT, "seq_len=96", "pred_len=96")
+    assert train_on(frame_r[:100], SPLIT, "seq_len=60", "pred_len=10")["val"]["windows"] == 1
 
 
-def test_a_long_table_forecasts_each_series(train_on, frame_r):
+def test_a_long_table_can_be_pivoted(train_on, frame_r):
     long = frame_r.melt("date", var_name="site")
-    forecaster = load(train_on(long))
+    forecaster = load(train_on(long, "dataset.layout=wide"))
     assert forecaster.predict(long[::-1]).iloc[0, 1:].to_dict() == approx(
         {"a": 199, "b": 2990, "c": -398}
     )
@@ -268,9 +275,9 @@ def test_evaluate_repeats_the_run_and_scores_other_data(train_on, frame_r, cli):
 def test_odd_names_stay_text_and_data_is_not_overwritten(train_on, frame_r, cli):
     run = train_on(frame_r.rename(columns={"a": "=1+1", "b": "[red]$\\x$<b>"}))["folder"]
     for command in ("forecast", "evaluate"):
-        assert cli(command, run, "--out", "f.csv")[::2] == (0, "")
+        assert cli(command, run, "--out", "f.csv", "--force")[::2] == (0, "")
         assert ",'=1+1," in Path("f.csv").read_text()
-        assert "would overwrite the data" in cli(command, run, "--out", "data.csv")[2]
+        assert "would overwrite the data" in cli(command, run, "--out", "data.csv", "--force")[2]
     assert "[red]$\\x$<b>" in cli("data", "inspect", "data.csv")[1]
     assert "is not a checkpoint" in cli("forecast", "data.csv")[2]
 
@@ -281,7 +288,7 @@ def test_odd_names_stay_text_and_data_is_not_overwritten(train_on, frame_r, cli)
         "AirQualityUCI.csv dataset.missing=-200",
         "AirQualityUCI.xlsx dataset.missing=-200 dataset.target=T",
         "beijing_pm25.csv dataset.target=pm2.5",
-        "epf_long_format.csv dataset.ids=[BE,FR] dataset.target=y",
+        "epf_long_format.csv dataset.ids=[BE,FR] dataset.target=y dataset.layout=wide",
         "mpi_roof.csv",
     ],
 )
@@ -317,9 +324,15 @@ def test_a_grown_file_is_scored_on_unseen_windows_alone(train_on, frame_r, dated
     assert (
         backtest(forecaster.checkpoint, frame, all_windows=True)["test"]["windows"] == 200 - 24 - 11
     )
+    if dated:  # the same, however it is exported
+        revised = frame.assign(a=frame.a + 0.25)[50:]
+        assert backtest(forecaster.checkpoint, revised)["test"]["windows"] == 200 - 120 - 11
+    with pytest.raises(UserError, match="add --all-windows"):
+        backtest(forecaster.checkpoint, frame[:100])
     frame.to_csv("data.csv", index=False)
-    with pytest.warns(UserWarning, match="has changed since training"):
-        forecaster.predict()
+    assert forecaster.predict().a[0] == 199
+    Path("data.csv").unlink()
+    assert forecaster.predict().a[0] == 149
 
 
 def test_a_code_that_training_found_stays_missing_in_new_data(train_on, frame_r):
@@ -334,3 +347,169 @@ def test_training_leaves_the_callers_random_numbers_alone(train_on, frame_r):
     np.random.seed(5)
     train_on(frame_r)
     assert np.random.rand() == np.random.RandomState(5).rand()
+
+
+@pytest.fixture
+def wavy():
+    rows = np.arange(600)
+    noise = np.random.default_rng(0).normal(0, 0.5, 600)
+    times = pd.date_range("2024", periods=600, freq="h")
+    return pd.DataFrame({"date": times, "y": (14 + 5 * np.sin(rows * np.pi / 12) + noise).round(2)})
+
+
+def with_value(frame, row, value):
+    return frame.assign(y=frame.y.mask(frame.index == row, value))
+
+
+LINEAR = ["model=rlinear", "trainer.max_epochs=3", "batch_size=16", "precision=32"]
+
+
+@pytest.mark.parametrize("value", [4294967295, -1e20, 1e300, 3000])
+def test_no_lone_value_in_training_sets_the_scale(train_on, wavy, value):
+    clean, odd = (train_on(frame, *LINEAR) for frame in (wavy, with_value(wavy, 100, value)))
+    assert odd["test"]["mse"] == approx(clean["test"]["mse"], rel=0.25)
+    assert load(odd).predict().y.tolist() == approx(load(clean).predict(wavy).y, abs=0.5)
+
+
+def test_a_glitch_in_later_rows_is_missing_and_a_spike_is_data(train_on, wavy):
+    learned, naive = (load(train_on(wavy, *options)) for options in (LINEAR, []))
+    expected = learned.predict(level=80)
+    for data in (with_value(wavy, 590, 1e20), with_value(wavy, 590, 4294967295)[-24:]):
+        with pytest.warns(UserWarning, match="Read as missing.* in y at 2024-01-25 14:00"):
+            assert learned.predict(data).y.tolist() == approx(expected.y, abs=0.5)
+    spiked = learned.predict(with_value(wavy, 590, 3000), level=80)
+    assert spiked.iloc[:, 1:].to_numpy() == approx(expected.iloc[:, 1:].to_numpy(), abs=10)
+    with pytest.warns(UserWarning, match="Read as missing"):
+        first = naive.predict(with_value(wavy, 599, 1e20)).iloc[0]
+    assert (first.date, first.y) == (expected.date[0], wavy.y[598])
+    assert naive.predict(with_value(wavy, 599, 3000)).y[0] == 3000
+    assert naive.predict(with_value(wavy, 599, 1e20), missing=[]).y[0] == 1e20
+
+    whole = backtest(naive.checkpoint)["test"]
+    spike, glitch = (train_on(with_value(wavy, 550, x))["test"] for x in (3000, 1e20))
+    assert (spike["values"], glitch["values"]) == (whole["values"], whole["values"] - 12)
+    assert spike["mse"] > 100 * whole["mse"]
+    assert glitch["mse"] == approx(whole["mse"], rel=0.05)
+
+
+def test_a_rare_large_order_is_no_glitch(train_on, wavy):
+    orders = wavy.assign(y=np.select([wavy.index == 50, wavy.index == 599], [1, 80_000]))
+    assert load(train_on(orders)).predict().y[0] == 80_000
+
+
+@pytest.mark.parametrize("model", ["naive", "seasonal_naive"])
+def test_large_values_keep_their_digits(train_on, wavy, cli, model):
+    frame = wavy.assign(y=(wavy.y * 412345678.9).round(2))
+    run = train_on(frame, f"model={model}")["folder"]
+    expected = frame.y[599 if model == "naive" else 576]
+    assert Forecaster.load(run).predict().y[0] == expected
+    assert f" {expected}\n" in cli("forecast", run)[1]
+    assert cli("forecast", run, "--out", "f.csv")[0] == cli("evaluate", run, "--out", "b.csv")[0]
+    assert f",{expected}\n" in Path("f.csv").read_text()
+    assert set(pd.read_csv("b.csv").y) < set(frame.y)
+
+
+class ByPhase(Zero):
+    """Knows the course of `wavy` by heart."""
+
+    def forward(self, batch):
+        return (2**0.5 * torch.sin((batch.tick[:, None] + torch.arange(12)) * np.pi / 12))[
+            ..., None
+        ]
+
+
+def test_undated_rows_get_their_place_in_the_season(train_on, wavy):
+    frame = wavy[["y"]]
+    options = ["model._target_=test_forecast.ByPhase", "dataset.period=24"]
+    forecaster = load(train_on(frame[:500], *options))
+    for start, stop in ((0, 530), (463, 511), (533, 563), (7, 100)):
+        found = forecaster.predict(frame[start:stop])
+        assert found.y.tolist() == approx(frame.y[stop : stop + 12], abs=1.8)
+        assert found.row[0] == stop - start
+    assert backtest(forecaster.checkpoint, frame[505:], all_windows=True)["test"]["mse"] < 0.05
+
+
+def test_out_replaces_only_an_earlier_forecast(train_on, frame_r, cli, monkeypatch):
+    run = train_on(frame_r)["folder"]
+    frame_r[:50].to_csv("history.csv", index=False)
+    Path("notes.csv").write_text("keep,me\n1,2\n")
+    Path("picture.csv.png").write_text("mine")
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    monkeypatch.setenv("USERPROFILE", str(Path.cwd()))
+    before = {path: path.read_bytes() for path in Path().glob("*.*")}
+    for words in (
+        ["--out", "~/data.csv", "--force"],
+        ["--out", "sub/../data.csv", "--force"],
+        ["--data", "~/history.csv", "--out", "history.csv", "--force"],
+        *(["--out", name] for name in ("history.csv", "notes.csv", "picture.csv")),
+    ):
+        code, _, err = cli("forecast", run, *words)
+        assert (code, err.splitlines()[-1][:6]) == (2, "error:")
+    assert cli("evaluate", run, "--out", "notes.csv")[0] == 2
+    assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
+    for name in ("next.csv", "next.parquet"):
+        assert cli("forecast", run, "--out", name)[0] == 0
+        assert cli("forecast", run, "--out", name, "--level", "80")[0] == 0
+    assert cli("forecast", run, "--out", "notes.csv", "--force")[0] == 0
+
+
+def test_a_moved_project_keeps_its_data(train_on, frame_r, cli, monkeypatch):
+    Path("old").mkdir()
+    monkeypatch.chdir("old")
+    run = train_on(frame_r[:150])["folder"]
+    monkeypatch.chdir("..")
+    Path("old").rename("new")
+    assert cli("evaluate", Path("new", run))[0] == 0
+    frame_r.to_csv("new/data.csv", index=False)
+    assert Forecaster.load(Path("new", run)).predict().a[0] == 199
+    assert cli("forecast", Path("new", run), "--out", "new/data.csv", "--force")[0] == 2
+
+
+def test_a_full_disk_is_one_line_and_keeps_the_last_forecast(train_on, frame_r, cli, monkeypatch):
+    run = train_on(frame_r)["folder"]
+    cli("forecast", run, "--out", "f.csv")
+    before = Path("f.csv").read_bytes()
+
+    def full(_descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full)
+    for words in (["forecast", "f.csv"], ["evaluate", "b.parquet"], ["evaluate", "arrays"]):
+        code, _, err = cli(words[0], run, "--out", words[1])
+        assert (code, err.count("\n"), "No space left" in err) == (2, 1, True)
+    assert Path("f.csv").read_bytes() == before
+
+
+def test_a_forecast_goes_on_past_an_old_outage(train_on, wavy):
+    forecaster = load(train_on(wavy, "model=seasonal_naive", "seq_len=96", "dataset.period=72"))
+    with pytest.warns(UserWarning, match="long gap before 2024-01-23 22:00"):
+        found = forecaster.predict(wavy.drop(index=range(532, 550)))
+    assert found.y.tolist() == [*wavy.y[528:532], *[wavy.y[531]] * 8]
+    assert found.date[0] == pd.Timestamp("2024-01-26")
+    with pytest.raises(UserError, match="after the long gap"):
+        forecaster.predict(wavy.drop(index=range(400, 598)))
+
+
+def test_a_few_empty_known_cells_are_interpolated_but_flags_are_not(train_on, wavy):
+    frame = wavy.assign(y=wavy.y[:588], heat=wavy.index / 2, open=wavy.index % 2)
+    options = [*SMALL, "dataset.future=[heat,open]", "trainer.max_steps=1"]
+    forecaster = load(train_on(frame, *options))
+    with pytest.warns(UserWarning, match="Interpolated 2 empty cell"):
+        found = forecaster.predict(frame.assign(heat=frame.heat.drop([590, 591])))
+    pd.testing.assert_frame_equal(found, forecaster.predict(), check_dtype=False)
+    with pytest.raises(UserError, match="needs open for 12 rows"):
+        forecaster.predict(frame.assign(open=frame.open.drop(590)))
+
+
+@pytest.mark.parametrize(("rows", "seq_len"), [(24, 16), (106, 24), (600, 96)])
+def test_the_defaults_fit_short_files(rows, seq_len):
+    months = pd.date_range("1970", periods=rows, freq="MS")
+    frame = pd.DataFrame({"date": months, "y": 10.0 * months.month + np.arange(rows)})
+    record = varicast.train("model=seasonal_naive pred_len=12", data=frame)
+    assert (record["seq_len"], record["test"]["mase"]) == (seq_len, approx(1))
+    assert record["val"]["windows"] >= 4
+    assert record["seasonal_naive"]["mse"] == record["test"]["mse"]
+    found = load(record).predict(level=80)
+    assert found.y.tolist() == frame.y[-12:].tolist()
+    assert (found.y_hi80 - found.y).between(11, 15).all()  # every error is 12
+    assert backtest(load(record).checkpoint)["test"] == record["test"]

@@ -130,7 +130,8 @@ def test_metrics_equal_their_definitions_and_skip_zero_truths():
     scaler = Scaler(mean=np.array([2.0, 0.7, 1 / 3]), deviation=np.array([1.0, 0.3, 9.0]))
     errors = ForecastErrors(scaler, relative=True, masked=False)
     for part in (slice(0, 32), slice(32, None)):
-        errors.update(*(torch.from_numpy(scaler.apply(x[part])) for x in (forecast, truth)))
+        guess, actual = (torch.from_numpy(scaler.apply(x[part])) for x in (forecast, truth))
+        errors.update(guess, actual, torch.zeros(len(guess), dtype=int), torch.ones(len(guess), 3))
     found = errors.compute()
 
     standardised = [(x - scaler.mean) / scaler.deviation for x in (forecast, truth)]

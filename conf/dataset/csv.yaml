@@ -1,10 +1,12 @@
 # A table of your own, in any usual format. null leaves a decision to the reader.
 defaults:
   - base/series
+  - base/own
   - _self_
 
 source: table
 path: ???
+split: auto
 future: null
 calendar: auto
 period: auto
@@ -13,7 +15,7 @@ day_first: null
 timezone: null
 max_gap: 12
 id_column: null
-layout: wide
+layout: panel
 static: null
 ids: null
 missing: null

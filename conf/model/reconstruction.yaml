@@ -5,6 +5,7 @@ model:
   n_freq: 8
   frequencies: learned
 
+seq_len: 96
 pred_len: ${seq_len}
 optimizer:
   lr: 1e-3

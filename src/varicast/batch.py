@@ -28,6 +28,11 @@ class DataShape:
     """The scored variates, in rising order; None for all. A model may return just these."""
     covariates: int = 0
     """Columns known in advance. A model that reads them sets `uses_covariates = True`."""
+    static: tuple[int, ...] = ()
+    """For each attribute of a series, its number of labels, or 0 if it is a number. A model that
+    reads them sets `uses_static = True`."""
+    panel: bool = False
+    """Whether windows come from many series. A model with weights then gets them `centred`."""
 
     @property
     def scored(self) -> list[int]:
@@ -44,16 +49,24 @@ class Batch(NamedTuple):
     future_calendar: Tensor
     """[B, T, C]."""
     covariates: Tensor
-    """[B, L + T, K], standardised."""
+    """[B, L + T, K], standardised; a category has a 0/1 column for each label."""
     position: Tensor
     """[B]: the row number, in the whole series, of each window's first forecast step."""
     tick: Tensor
     """[B]: that step's number on the wall clock, so `tick % period` is its place in the season
     whatever file it comes from. Without dates it is the position."""
+    observed: Tensor | None = None
+    """[B, L, N]: False where `past` is padding, or was carried forward into a missing cell.
+    Like the two below, it is None only in a batch made by hand."""
+    series: Tensor | None = None
+    """[B]: each window's series, numbered within the table at hand."""
+    static: Tensor | None = None
+    """[B, attributes]: standardised numbers, or a label's number from 1, with 0 for unknown."""
 
     def split(self, parts: int) -> "list[Batch]":
         """At most `parts` batches of the same windows."""
-        return [Batch(*fields) for fields in zip(*(x.chunk(parts) for x in self), strict=True)]
+        chunks = (field.chunk(parts) for field in self if field is not None)
+        return [Batch(*fields) for fields in zip(*chunks, strict=True)]
 
 
 class Prediction(NamedTuple):
@@ -74,6 +87,17 @@ class Prediction(NamedTuple):
         """Apply `change`, which takes [..., B, T, N], to the point forecast and the quantiles."""
         quantiles = None if self.quantiles is None else change(self.quantiles)
         return Prediction(change(self.point), quantiles, self.auxiliary_loss)
+
+
+def centred(batch: Batch, targets: tuple[int, ...] | None) -> tuple[Batch, Tensor]:
+    """Subtract each look-back's mean. Returns the means of the targets too, [B, 1, targets].
+
+    A short series' training mean holds much of a training window's future. Left in, it would teach
+    a model that every series turns back to that mean.
+    """
+    series = batch.past.mT
+    level = series.mean(-1, keepdim=True)
+    return batch._replace(past=(series - level).mT), pick(level.mT, targets)
 
 
 def pick(values: Tensor, variates: tuple[int, ...] | None) -> Tensor:

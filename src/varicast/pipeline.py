@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import yaml
@@ -15,6 +16,7 @@ from varicast.data.sources import Loaded
 from varicast.devices.hardware import precision_on
 from varicast.devices.memory import accumulates_exactly, scoring_batch_size
 from varicast.errors import UserError
+from varicast.evaluation.breakdown import write_breakdown
 from varicast.evaluation.recorder import WindowRecorder
 from varicast.evaluation.scoring import Evaluation, evaluate
 from varicast.inference.checkpoint import Checkpoint, load_weights
@@ -47,7 +49,7 @@ def run(
     Where memory is short, each batch is taken in several `parts`.
     """
     started = time.perf_counter()
-    dataset = SplitDataset(loaded, settings)
+    dataset, is_trial = SplitDataset(loaded, settings), settings.role == "trial"
     with seeded(settings), _recording(settings, identity, folder) as loggers:
         predictor = initialise(settings, dataset)
         dataset.most_scored = _most_scored(predictor, dataset, settings, parts)
@@ -56,12 +58,19 @@ def run(
             if not is_leader():
                 return None
             predictor = calibrate(fitted.predictor, dataset.calibration)
-            val = evaluate(predictor, dataset.val, held_out=False, loss=fitted.loss, bar=bar)
+            val = evaluate(
+                predictor,
+                dataset.val,
+                held_out=False,
+                baselines=is_trial or not dataset.test,
+                loss=fitted.loss,
+                bar=bar,
+            )
             _require_finite(val, "validation")
-            is_trial = settings.role == "trial"
             test = None if is_trial else evaluate_test(predictor, dataset, folder, bar=bar)
         if not is_trial:
             save(predictor, dataset, settings, folder)
+            write_breakdown((test or val).breakdown, folder.path)
         result = _result(fitted, val, test, dataset, time.perf_counter() - started)
         log_result(loggers, result, folder.plot)
     # Last of all, so that a run with a record has everything else.
@@ -74,6 +83,9 @@ def run(
 def initialise(settings: Settings, dataset: SplitDataset) -> Predictor:
     """Build the model, and call its `estimate` and `prepare` hooks on the training split."""
     predictor = Predictor.build(settings.model, dataset.shape, dataset.scaler, settings.seed)
+    # A model without weights, such as the naive one, gets the values as they are.
+    learns = bool(predictor.model.state_dict()) and predictor.hooks.forecasts()
+    predictor = replace(predictor, conditions_inputs=learns and dataset.is_users_file)
     if settings.ckpt_path:
         load_weights(predictor.model, settings.ckpt_path)
     predictor.hooks.estimate(*dataset.training_rows())

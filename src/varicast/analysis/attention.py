@@ -8,6 +8,7 @@ from varicast.analysis.heatmaps import Heatmaps
 from varicast.analysis.measures import correlations, likeness
 from varicast.analysis.run import AnalysedRun, Finding, NotApplicable
 from varicast.batch import Batch
+from varicast.data.timeline import interval_of
 from varicast.layers.attention import Kernel, SelfAttention, attention_maps
 from varicast.layers.blocks import Residual, Stack
 from varicast.models.base import as_model
@@ -33,12 +34,13 @@ def _kernels(run: AnalysedRun) -> list[Kernel]:
 
 def _matrices(run: AnalysedRun, kernels: list[Kernel], batch: Batch) -> dict[str, Tensor]:
     """Each is [B, N, N]."""
-    count, steps = run.shape.variates, torch.arange(run.shape.pred_len)
+    count = run.shape.variates
     torch.manual_seed(run.predictor.seed)  # the draws of ProbSparse, as in a forecast
     maps = list(attention_maps(run.model, batch, only=kernels).values())
     # From the series, since a batch's truth holds the targets alone.
-    rows = run.series.values[(batch.position[:, None] + steps).numpy(), :count]
-    future = run.store.scaler.select(list(range(count))).apply(rows)
+    origins = run.store.origins(batch).numpy()
+    scaler = run.store.scaler.of(interval_of(run.series.offsets, origins))
+    future = scaler.apply(run.store.original_rows(origins))[:, run.shape.seq_len :, :count]
     return {
         "first": maps[0].scores.mean(1)[:, :count, :count],
         "last": maps[-1].scores.mean(1)[:, :count, :count],

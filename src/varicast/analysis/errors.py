@@ -86,10 +86,11 @@ def _error_figure(by_step: pd.DataFrame, by_variate: pd.DataFrame) -> Figure:
 def _example_figure(run: AnalysedRun, examples: dict[str, dict]) -> Figure:
     """A column per window, with its targets of the most, the median and the least error."""
     shape, count = run.shape, min(3, len(run.shape.scored))
-    batch, truth = run.store.gather(torch.tensor([case["row"] for case in examples.values()]))
+    origins = torch.tensor([case["row"] for case in examples.values()])
+    (batch, truth), rows = run.store.gather(origins), run.store.original_rows(origins.numpy())
     forecast = run.predictor(batch).point
     error = (forecast - truth).square().nanmean(1).nan_to_num()
-    forecast_values = run.store.scaler.select(shape.scored).undo(forecast.numpy())
+    forecast_values = run.store.in_original_units(origins, forecast)
     figure, grid = panels(count, len(examples), (4.5, 2.2 if count > 1 else 3.2), sharex=True)
     steps = np.arange(-shape.seq_len, shape.pred_len)
     places = np.linspace(0, len(shape.scored) - 1, count).round().astype(int)
@@ -97,7 +98,7 @@ def _example_figure(run: AnalysedRun, examples: dict[str, dict]) -> Figure:
         targets = error[column].argsort(descending=True)[places].tolist()
         for row, target in zip(grid, targets, strict=True):
             axes, guess = row[column], forecast_values[column, :, target]
-            values = run.series.values[case["row"] + steps, shape.scored[target]]
+            values = rows[column, :, shape.scored[target]]
             axes.plot(steps + 1, values, color="0.25", linewidth=1, label="truth")
             marker = "o" if shape.pred_len == 1 else None
             axes.plot(

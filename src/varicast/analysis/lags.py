@@ -30,7 +30,9 @@ def strongest_lags(values: Tensor, longest: int) -> tuple[Tensor, Tensor]:
 
 def lags(run: AnalysedRun) -> Finding:
     shape, names = run.shape, run.variates
-    end = int(run.origins[-1]) + shape.pred_len
+    if run.series.has_ids:
+        raise NotApplicable("it takes variates on one clock: see dataset.layout=wide")
+    end = min(len(run.series), int(run.origins[-1]) + shape.pred_len)
     start = max(int(run.origins[0]), end - _MOST_ROWS)
     longest = min(_LONGEST_LAG, shape.seq_len, (end - start) // 4)
     if shape.variates < 2 or not longest:

@@ -12,7 +12,6 @@ from torch import Tensor
 from tqdm import tqdm
 
 from varicast.batch import Batch
-from varicast.data.windows import CPU, WindowLoader
 from varicast.evaluation.backtest import own_test_split
 from varicast.inference.checkpoint import Checkpoint
 
@@ -48,11 +47,12 @@ class AnalysedRun:
     def batches(
         self, title: str, origins: np.ndarray, size: int | None = None
     ) -> Iterable[tuple[Batch, Tensor]]:
-        loader = replace(self.windows, origins=origins).batches()
-        if size:
-            loader = WindowLoader(self.store, lambda: origins, size, CPU)
+        loader = replace(self.windows, origins=origins, most_scored=size).batches()
         return tqdm(loader, title, unit="batch", leave=False, disable=None)
 
     def when(self, row: int) -> str:
-        times = self.series.times
-        return f"row {row}" if times is None else f"{times[row]:%Y-%m-%d %H:%M}"
+        own = self.series.rows(row, row + 1)
+        time = f"row {row}" if own.times is None else own.times[0]
+        return " ".join(
+            [*own.ids.iloc[0], f"{time:%Y-%m-%d %H:%M}" if own.clock is not None else str(time)]
+        )

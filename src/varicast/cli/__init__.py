@@ -37,7 +37,9 @@ def main(argv: Sequence[str] | None = None, app: Callable[[], object] | None = N
         if options and "options" not in args:
             parser.error(f"unrecognized arguments: {options[0]}")
         args.options = getattr(args, "options", []) + options
-        return args.command(args)
+        code = args.command(args)
+        sys.stdout.flush()  # so that a full disk shows here
+        return code
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
@@ -48,6 +50,8 @@ def main(argv: Sequence[str] | None = None, app: Callable[[], object] | None = N
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         print(f"error: {error.strerror}. Make room and give the command again.", file=sys.stderr)
+        if sys.stdout is sys.__stdout__:
+            sys.stdout = None  # or Python would try to write it again as it exits
         return 2
     except KeyboardInterrupt:
         print("Interrupted. The same command goes on from here.", file=sys.stderr)

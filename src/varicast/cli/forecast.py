@@ -1,16 +1,20 @@
 """`varicast forecast` and `varicast evaluate`."""
 
 import argparse
+import sys
 import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from varicast.cli.data import add_reader_options, reader_options
-from varicast.config.schema import data_folder
 from varicast.errors import UserError
+from varicast.files import file_checksum
 
 if TYPE_CHECKING:
-    from varicast.inference.forecaster import Forecaster
+    from varicast.inference.checkpoint import Checkpoint
 
 
 def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -23,6 +27,9 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
             "run", type=Path, metavar="RUN", help="a run's folder, or its best.ckpt"
         )
         parser.add_argument("--data", type=Path, metavar="FILE", help="default: the run's own data")
+        parser.add_argument(
+            "--force", action="store_true", help="let --out replace a file that is no forecast"
+        )
         add_reader_options(parser)
     forecast.add_argument(
         "--out", type=Path, metavar="FILE", help=".csv, .tsv or .parquet; a plot goes beside it"
@@ -43,48 +50,79 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
     )
 
 
-def _load(args: argparse.Namespace) -> "Forecaster":
-    from varicast.inference.forecaster import Forecaster
+def _tell(notes: Iterable[object]) -> None:
+    for note in notes:
+        print(note, file=sys.stderr)
 
-    if args.options and not args.data:
-        raise UserError(f"{args.options[0]} says how to read --data, which is not given.")
-    forecaster = Forecaster.load(args.run)
-    stored = forecaster.checkpoint
-    inputs = [args.data, data_folder(stored.data_dir) / getattr(stored.dataset, "path", "")]
-    if (
-        args.out
-        and args.out.is_file()
-        and any(p and p.exists() and args.out.samefile(p) for p in inputs)
-    ):
-        raise UserError(f"--out {args.out} would overwrite the data. Name another file.")
-    return forecaster
+
+@contextmanager
+def _warnings_as_notes() -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    _tell(warning.message for warning in caught if warning.category is UserWarning)
+
+
+def _load(args: argparse.Namespace) -> "Checkpoint":
+    from varicast.inference.checkpoint import Checkpoint
+
+    if not args.data and (args.options or getattr(args, "all_windows", False)):
+        raise UserError(f"{[*args.options, '--all-windows'][0]} is for --data, which is not given.")
+    stored = Checkpoint.load(args.run)
+    if args.out:
+        args.out = args.out.expanduser()
+        if ".." in args.out.parts:  # it may pass through a folder that does not exist yet
+            args.out = args.out.resolve()
+        _require_no_input(args.out, args.data, stored)
+    return stored
+
+
+def _require_no_input(out: Path, data: Path | None, stored: "Checkpoint") -> None:
+    """A moved training file is told by its checksum."""
+    if not out.is_file():
+        return
+    inputs = [path.expanduser() for path in (data, stored.path, *stored.data_paths()) if path]
+    is_input = any(path.exists() and out.samefile(path) for path in inputs)
+    if is_input or file_checksum(out) == stored.data_checksum:
+        raise UserError(f"--out {out} would overwrite the data. Name another file.")
 
 
 def _forecast(args: argparse.Namespace) -> int:
+    import numpy as np
+
+    from varicast.inference.forecaster import Forecaster
     from varicast.io.outputs import table_writer
-    from varicast.reporting import terminal
     from varicast.reporting.pictures import save_figure
 
-    forecaster = _load(args)
-    with warnings.catch_warnings(record=True) as caught:
-        forecast = forecaster.forecast(args.data, level=args.level, **reader_options(args))
-    frame = forecast.frame()
-    for note in (*forecast.notes, *(str(w.message) for w in caught if w.category is UserWarning)):
-        terminal.say(note)
+    with _warnings_as_notes():
+        stored = _load(args)
+        forecast = Forecaster(stored).forecast(args.data, level=args.level, **reader_options(args))
+        _tell(forecast.notes)
+    frame, intervals = forecast.frame(), stored.predictor.intervals
+    basis = (
+        [f"Intervals from {intervals.windows:,} validation windows."]
+        if args.level and intervals
+        else []
+    )
     if args.out is None:
-        print(frame.to_string(index=False))
-    else:
-        with table_writer(args.out) as write:
-            write(frame)
-        plot = args.out.with_name(f"{args.out.name}.png")
-        try:
-            save_figure(forecast.figure(), plot)
-        except OSError as error:
-            raise UserError(f"Cannot write {plot}: {error.strerror}.") from None
-        times = frame.iloc[:, 0].tolist()
-        terminal.say(f"{len(frame)} rows, {times[0]} to {times[-1]}: {args.out} and {plot}")
-    if args.level and (intervals := forecaster.checkpoint.predictor.intervals):
-        terminal.say(f"Intervals from {intervals.windows:,} validation windows.")
+        digits = partial(np.format_float_positional, trim="0")
+        print(frame.to_string(index=False, float_format=digits))
+        _tell(basis)
+        return 0
+
+    plot, ids = args.out.with_name(f"{args.out.name}.png"), len(forecast.windows.series.ids.columns)
+    if plot.is_file() and not args.force and b"Matplotlib" not in plot.read_bytes()[:1000]:
+        raise UserError(f"{plot} exists, and is not an earlier plot. Add --force to replace it.")
+    with table_writer(args.out, force=args.force, horizon=stored.shape.pred_len, ids=ids) as write:
+        write(frame)
+    try:
+        save_figure(forecast.figure(), plot)
+    except OSError as error:
+        raise UserError(f"Cannot write {plot}: {error.strerror}.") from None
+    times = frame.iloc[:, ids]
+    series = f" of {len(forecast.values):,} series" if ids else ""
+    written = f"{len(frame):,} rows{series}, {times.min()} to {times.max()}: {args.out} and {plot}"
+    print(written, *basis, sep="\n")
     return 0
 
 
@@ -92,23 +130,14 @@ def _evaluate(args: argparse.Namespace) -> int:
     from varicast.evaluation.backtest import backtest
     from varicast.reporting import terminal
 
-    forecaster = _load(args)
-    scores = backtest(
-        forecaster.checkpoint,
-        args.data,
-        args.out,
-        all_windows=args.all_windows,
-        bar=True,
-        **reader_options(args),
-    )
-    for note in scores["notes"]:
-        terminal.say(note)
-    model, where = (
-        forecaster.checkpoint.name,
-        args.data.name if args.data else "held out",
-    )
+    flags = {"all_windows": args.all_windows, "force": args.force, "bar": True}
+    with _warnings_as_notes():
+        stored = _load(args)
+        scores = backtest(stored, args.data, args.out, **flags, **reader_options(args))
+        _tell(scores["notes"])
+    where = args.data.name if args.data else "held out"
     terminal.print_scores(
-        [(model, where, scores["test"]), ("repeat last value", where, scores["naive"])]
+        [(stored.name, where, scores["test"]), *terminal.baselines(scores, where)]
     )
     if args.out:
         terminal.say(f"Forecasts: {args.out}")

@@ -37,8 +37,8 @@ class Job:
     """Holds the reports, and the run's folder unless that is given."""
     own_folder: Path | None
     """The run's folder, if `hydra.run.dir` or `hydra.sweep.subdir` gives it."""
-    chooses_seq_len: bool
-    """Whether `settings.seq_len` is a placeholder until the data has been read."""
+    chooses_seq_len: str | None
+    """`auto` or `fit`, where `settings.seq_len` is a placeholder until the data has been read."""
     swept: tuple[str, ...] = ()
     """The overrides whose keys the sweep varies."""
     number: int = 0
@@ -94,7 +94,7 @@ class JobReader:
                 section[key] = section[key] and str(start / Path(section[key]).expanduser())
             sweep_folder, own_folder = start / sweep_folder, own_folder and start / own_folder
         unused = blank_unused(values)
-        if auto := values["seq_len"] == "auto":
+        if auto := values["seq_len"] if values["seq_len"] in ("auto", "fit") else None:
             values["seq_len"] = 1
         used = tuple(item for item in overrides if key_of(item) not in unused)
         settings = check_section(Settings, "", values)

@@ -37,7 +37,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_listed), Field(min_length=1)
 class SeriesConfig(Section):
     columns: Names | None
     target: Names | None
-    split: tuple[int | float, int | float, int | float]
+    split: tuple[int | float, int | float, int | float] | Literal["auto"]
     split_rule: Literal["standard", "pems"]
     freq: str | None
     calendar: str | None
@@ -46,7 +46,9 @@ class SeriesConfig(Section):
 
     @field_validator("split")
     @classmethod
-    def _counts_or_shares(cls, split: tuple[float, float, float]) -> tuple[float, float, float]:
+    def _counts_or_shares(cls, split: Any) -> Any:
+        if split == "auto":
+            return split
         counts = all(isinstance(part, int) for part in split)
         if min(split[:2]) <= 0 or split[2] < 0 or not (counts or abs(sum(split) - 1) < 1e-9):
             raise ValueError(
@@ -78,7 +80,7 @@ class TableOptions(Section):
     freq: str | None
     max_gap: Annotated[int, Field(ge=0)]
     id_column: Names | None
-    layout: Literal["panel", "wide"] = "wide"
+    layout: Literal["panel", "wide"] = "panel"
     static: Names | None = None
     future: Names | None
     ids: Names | None

@@ -9,13 +9,19 @@ from torch import Tensor
 
 from varicast.batch import DataShape
 from varicast.config.schema import Settings
+from varicast.data.outliers import SPIKE, SPIKE_HEIGHT, lone_values
 from varicast.data.roles import assign_roles
+from varicast.data.rolling import split_panel
 from varicast.data.sampling import Sampling
-from varicast.data.scaler import Scaler
+from varicast.data.scaler import Floats, Scaler
 from varicast.data.sources import Loaded
-from varicast.data.splits import make_splits
+from varicast.data.splits import Split
+from varicast.data.timeline import Rows, have_ended, interval_of, ranges, series_names
 from varicast.data.windows import Windows, WindowStore
-from varicast.errors import UserError
+from varicast.errors import UserError, listed
+from varicast.io.panel import Panel
+
+_MOST_ROWS_TO_ESTIMATE = 500_000
 
 
 class SplitDataset:
@@ -23,13 +29,13 @@ class SplitDataset:
 
     def __init__(self, loaded: Loaded, settings: Settings) -> None:
         self.checksum = loaded.checksum
-        self.series, self.end, self.shape, notes = assign_roles(loaded.series, settings)
-        self.notes = (*loaded.notes, *notes)
+        self.series, self.ends, self.shape, notes = assign_roles(loaded.series, settings)
+        self.is_users_file = settings.dataset.source == "table"
         self._batch_size, self._most_series = settings.batch_size, settings.max_batch_series
         self.most_scored: int | None = None
         """See `Windows`. It is set once the model is known."""
-        lengths = (settings.seq_len, settings.pred_len)
-        self.splits = make_splits(self.end, settings.dataset, *lengths, self.series.breaks)
+        self.splits = split_panel(self.series, self.ends, settings.dataset, self.shape)
+        self.notes = (*loaded.notes, *notes, *self._split_notes())
         if settings.sampling.variates < 1 and "test" not in self.splits:
             raise UserError(
                 "With sampling.variates, only the test split scores all variates. Give it rows "
@@ -39,16 +45,49 @@ class SplitDataset:
         train = self.splits["train"]
         self.splits["train"] = train._replace(origins=self.sampling.windows(train.origins))
         for name, split in self.splits.items():
-            if np.isnan(
-                self.series.values[split.origins[0] : split.rows.stop, self.shape.scored]
-            ).all():
+            if not self._has_truth(split):
                 raise UserError(
                     f"The targets have no value in the {name} split. Change dataset.split."
                 )
 
+    def _has_truth(self, split: Split) -> bool:
+        firsts = np.searchsorted(split.origins, self.series.offsets)
+        return any(
+            not np.isnan(self.series.values[split.origins[first] : stop, self.shape.scored]).all()
+            for first, following, stop in zip(firsts, firsts[1:], split.stops, strict=False)
+            if first < following
+        )
+
+    def _split_notes(self) -> list[str]:
+        panel, notes = self.series, []
+        if not panel.has_ids:
+            few = "Rows are few: look-backs are padded, and horizons are cut where a split ends."
+            return [few] if self.splits["train"].padded else []
+        empty = self.ends == panel.offsets[:-1]
+        groups = {
+            "have no target value, and are not used": empty,
+            "ended long before the rest, and train but get no forecast": have_ended(
+                panel, self.ends, self.shape.pred_len
+            ),
+            "are too young to train on, and are forecast all the same": ~empty
+            & (self.splits["train"].stops == panel.offsets[:-1]),
+        }
+        for what, members in groups.items():
+            if members.any():
+                notes.append(
+                    f"{members.sum():,} series {what}: {listed(series_names(panel, members))}."
+                )
+        return notes
+
     @property
     def rows(self) -> int:
-        return self.end
+        return int((self.ends - self.series.offsets[:-1]).sum())
+
+    @property
+    def usual_training_rows(self) -> int:
+        """The median over the series that train."""
+        lengths = self.splits["train"].stops - self.series.offsets[:-1]
+        return int(np.median(lengths[lengths > 0]))
 
     @property
     def train_batch_size(self) -> int:
@@ -64,40 +103,73 @@ class SplitDataset:
 
     def describe(self) -> str:
         windows = " / ".join(f"{len(split.origins):,}" for split in self.splits.values())
+        series = f"{self.series.series_count:,} series, " if self.series.has_ids else ""
         return (
-            f"{self.end:,} rows x {self.shape.variates:,} variates; "
+            f"{series}{self.rows:,} rows x {self.shape.variates:,} variates; "
             f"{windows} windows ({' / '.join(self.splits)})"
         )
 
     @cached_property
+    def _spikes(self) -> tuple[Rows, Rows]:
+        """The lone far-out cells among the training rows. Benchmarks stay as published."""
+        starts = self.series.offsets[:-1]
+        stops = self.splits["train"].stops if self.is_users_file else starts
+        return lone_values(self.series.values, starts, stops, SPIKE)
+
+    def _with_spikes_at(self, heights: Floats | float) -> Floats:
+        if not len(self._spikes[0]):
+            return self.series.values
+        values = self.series.values.copy()
+        values[self._spikes] = heights
+        return values
+
+    @cached_property
     def scaler(self) -> Scaler:
-        return Scaler.fit(self.series.values[: self.splits["train"].rows.stop])
+        """Fitted to the training rows, without their lone spikes."""
+        calm = replace(self.series, values=self._with_spikes_at(np.nan))
+        return Scaler.fit(calm, self.splits["train"].stops, self.shape.variates)
 
     @cached_property
     def store(self) -> WindowStore:
-        return WindowStore(self.series, self.scaler, self.shape)
+        return store_of(self.series, self.scaler, self.shape, self.splits["val"])
 
-    @cached_property
-    def _seen_store(self) -> WindowStore:
+    def _of_seen_variates(self, values: Floats) -> WindowStore:
         """Without the variates that `sampling.variates` holds out."""
-        seen = self.sampling.seen
-        if len(seen) == self.shape.variates:
-            return self.store
+        store, seen = self.store, self.sampling.seen
+        if len(seen) == self.shape.variates and values is self.series.values:
+            return store
         columns = [*seen, *range(self.shape.variates, len(self.series.columns))]
-        series = self.series.select([self.series.columns[index] for index in columns])
-        shape = replace(self.shape, variates=len(seen))
-        return WindowStore(series, self.scaler.select(columns), shape)
+        names = [self.series.columns[index] for index in columns]
+        series, shape = replace(self.series, values=values), replace(self.shape, variates=len(seen))
+        return WindowStore(
+            series.select(names), store.scaler.select(columns), shape, padded=store.padded
+        )
 
     def _windows(self, name: str, store: WindowStore) -> Windows:
-        return Windows(store, self.splits[name].origins, self._batch_size, self.most_scored)
+        split = self.splits[name]
+        return Windows(store, split.origins, self._batch_size, self.most_scored, split.stops)
+
+    @cached_property
+    def _train_store(self) -> WindowStore:
+        """Lone spikes are cut down here, or their loss would drown all the rest."""
+        (rows, columns), scaler = self._spikes, self.store.scaler
+        cells = interval_of(self.series.offsets, rows), columns
+        mean, deviation = (np.atleast_2d(x)[cells] for x in (scaler.mean, scaler.deviation))
+        reach = SPIKE_HEIGHT * deviation
+        heights = self.series.values[rows, columns].clip(mean - reach, mean + reach)
+        return self._of_seen_variates(self._with_spikes_at(heights))
+
+    @cached_property
+    def _val_store(self) -> WindowStore:
+        return self._of_seen_variates(self.series.values)
 
     @property
     def train(self) -> Windows:
-        return self._windows("train", self._seen_store)
+        return replace(self._windows("train", self._train_store), centred=self.shape.panel)
 
     @property
     def val(self) -> Windows:
-        return self._windows("val", self._seen_store)
+        return self._windows("val", self._val_store)
 
     @property
     def calibration(self) -> Windows:
@@ -109,7 +181,30 @@ class SplitDataset:
         return self._windows("test", self.store) if "test" in self.splits else None
 
     def training_rows(self) -> tuple[Tensor, Tensor]:
-        """[rows, N], standardised, with NaN where a value is missing; and each row's tick."""
-        values = self.scaler.apply(self.series.values[: self.splits["train"].rows.stop])
-        ticks = self.store.ticks[: len(values)]
-        return torch.from_numpy(values[:, self.sampling.seen]), torch.from_numpy(ticks)
+        """[rows, N], standardised, with NaN where a value is missing; and each row's tick.
+
+        A panel gives evenly spaced series end to end, with a row of NaN between them.
+        """
+        store, starts, stops = (
+            self.train.store,
+            self.series.offsets[:-1],
+            self.splits["train"].stops,
+        )
+        chosen = np.flatnonzero(stops > starts)
+        chosen = chosen[:: 1 + (stops - starts).sum() // _MOST_ROWS_TO_ESTIMATE]
+        rows, lengths = ranges(starts[chosen], stops[chosen]), (stops - starts)[chosen]
+        scaler = store.scaler.of(np.repeat(chosen, lengths))
+        values = scaler.apply(store.series.values[rows, None])[:, 0, : store.shape.variates]
+        joints = lengths.cumsum()[:-1]
+        values, ticks = (
+            np.insert(values, joints, np.nan, 0),
+            np.insert(store.ticks(rows), joints, 0),
+        )
+        return torch.from_numpy(values), torch.from_numpy(ticks)
+
+
+def store_of(series: Panel, scaler: Scaler, shape: DataShape, val: Split) -> WindowStore:
+    """Of a run's own data. A series too young to train is scaled by its rows before validation."""
+    every = np.arange(series.series_count)
+    scaler = scaler.completed(series, every, series.offsets[:-1], val.starts, shape.variates)
+    return WindowStore(series, scaler, shape, padded=val.padded)

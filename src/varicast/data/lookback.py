@@ -1,5 +1,6 @@
-"""`seq_len=auto`: the look-back at which a linear model does best on validation."""
+"""Look-backs that are chosen by the data: `seq_len=fit` and `seq_len=auto`."""
 
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -14,6 +15,7 @@ from varicast.data.windows import Windows
 from varicast.errors import UserError
 
 _CANDIDATES = (8, 24, 48, 96, 192, 336, 512, 720)
+_USUAL, _SHORTEST = 96, 16
 _MOST_SERIES = 20_000
 _PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)
 # A longer look-back costs time and training windows, so it must gain at least this share.
@@ -22,18 +24,26 @@ DECIDING = {"dataset", "data_dir", "features", "pred_len", "sampling"}
 """The settings that the choice depends on. So all models and seeds of a sweep share it."""
 
 
-def choose_seq_len(loaded: Loaded, settings: Settings) -> int:
+def choose_seq_len(loaded: Loaded, settings: Settings, rule: str) -> int:
+    """`fit` goes by the number of rows. `auto` takes what suits a linear model on validation."""
+
     def data_at(seq_len: int) -> SplitDataset:
         return SplitDataset(loaded, settings.model_copy(update={"seq_len": seq_len, "seed": 0}))
 
     try:
-        data = data_at(_CANDIDATES[0])
+        data = data_at(1 if rule == "fit" else _CANDIDATES[0])
     except UserError:
         return _CANDIDATES[0]  # examining the job will say why it does not fit
+    if rule == "fit":
+        return _fitting(data, settings)
     windows = len(data.splits["train"].origins)
+    longest = _longest(data) if _can_pad(data, settings) else _CANDIDATES[-1]
     for seq_len in reversed(_CANDIDATES[1:]):
         with suppress(UserError):  # it does not fit the splits
-            if 2 * len((longer := data_at(seq_len)).splits["train"].origins) >= windows:
+            if (
+                seq_len <= longest
+                and 2 * len((longer := data_at(seq_len)).splits["train"].origins) >= windows
+            ):
                 data = longer
                 break
     train, val = _sample(data.train), _sample(data.val)
@@ -41,12 +51,29 @@ def choose_seq_len(loaded: Loaded, settings: Settings) -> int:
     return min(n for n, error in errors.items() if not error > min(errors.values()) * (1 + _WORTH))
 
 
+def _can_pad(data: SplitDataset, settings: Settings) -> bool:
+    return data.series.has_ids or settings.dataset.split == "auto"
+
+
+def _longest(data: SplitDataset) -> int:
+    """What leaves one table half of its training windows whole. A panel has windows to spare."""
+    rows = data.usual_training_rows
+    return rows if data.series.has_ids else (rows - data.shape.pred_len) // 2 + 1
+
+
+def _fitting(data: SplitDataset, settings: Settings) -> int:
+    """The usual look-back or less, but a season at least. Patches and pooling like eights."""
+    season = 8 * math.ceil(min(data.shape.period, _CANDIDATES[-1]) / 8)
+    seq_len = max(min(_USUAL, _longest(data) // 8 * 8), season, _SHORTEST)
+    return seq_len if _can_pad(data, settings) else min(seq_len, _longest(data))
+
+
 def _sample(windows: Windows) -> tuple[Tensor, Tensor]:
     """Look-backs [series, L] and futures [series, T] of the targets."""
     origins, shape = windows.origins, windows.store.shape
     count = min(len(origins), max(64, _MOST_SERIES // len(shape.scored)))
     chosen = np.random.default_rng(0).choice(origins, count, replace=False)
-    batch, truth = windows.store.gather(torch.from_numpy(chosen))
+    batch, truth = windows.store.gather(torch.from_numpy(chosen), torch.tensor(windows.stops))
     return pick(batch.past, shape.targets).mT.flatten(0, 1), truth.mT.flatten(0, 1)
 
 

@@ -25,21 +25,24 @@ class ForecastData(LightningDataModule):
         # Every process must have a part of each batch, and an equal one.
         size -= size % ranks
         whole = size if self.settings.drop_last else ranks
+        passes = math.ceil(self.settings.min_epoch_steps * size / len(windows))
+        count = passes * len(windows) // whole * whole
 
         def epoch() -> int:
             return self.trainer.current_epoch if self.trainer else 0
 
         def shuffled() -> NDArray[np.int64]:
             rng = np.random.default_rng([self.settings.seed, epoch()])
-            passes = math.ceil(self.settings.min_epoch_steps * size / len(windows))
-            order = np.concatenate([rng.permutation(windows.origins) for _ in range(passes)])
-            return order[: len(order) // whole * whole]
+            order = np.tile(windows.origins, (passes, 1))
+            for one_pass in order:
+                rng.shuffle(one_pass)
+            return order.ravel()[:count]
 
         def variates(batches: int) -> NDArray[np.int64]:
             return sampling.batch_variates(batches, epoch())
 
         sampled = variates if self.settings.sampling.batch_variates < 1 else None
-        return WindowLoader(windows.store, shuffled, size, device, rank, ranks, sampled)
+        return WindowLoader(windows, size, device, rank, ranks, (count, shuffled), sampled)
 
     def val_dataloader(self) -> WindowLoader:
         return self.dataset.val.batches(*self._place)

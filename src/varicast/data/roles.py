@@ -8,24 +8,29 @@ import numpy as np
 import pandas as pd
 
 from varicast.batch import DataShape
-from varicast.config.schema import SeriesConfig, Settings
+from varicast.config.schema import DatasetConfig, Settings
 from varicast.data import calendar
+from varicast.data.outliers import without_glitches
+from varicast.data.rolling import split_borders
 from varicast.data.splits import borders
+from varicast.data.timeline import Rows, from_first_values, observed_ends, ranges
 from varicast.errors import UserError
 from varicast.io.panel import Panel
 from varicast.io.steps import Step
 
+_MOST_LABELS = 100
+
 
 class Roles(NamedTuple):
     series: Panel
-    """The variates, then the covariates. Rows from `end` on hold only what is known in advance."""
-    end: int
+    """The variates, then the covariates. Rows from `ends` on hold only known columns."""
+    ends: Rows
     shape: DataShape
     notes: list[str]
 
 
 def assign_roles(series: Panel, settings: Settings) -> Roles:
-    dataset, notes = settings.dataset, []
+    dataset = settings.dataset
     future = series.named(getattr(dataset, "future", None) or (), "dataset.future")
     chosen = series.named(dataset.columns, "dataset.columns") if dataset.columns else series.columns
     inputs = [name for name in chosen if name not in future]
@@ -42,10 +47,9 @@ def assign_roles(series: Panel, settings: Settings) -> Roles:
             "What dataset.future names is known, and cannot be forecast. Leave a target out of it."
         )
 
-    end = series.observed_until([series.columns.index(name) for name in targets])
-    ends = borders(end, dataset)
-    series = filled_within_splits(series, end, dataset)
-    unseen = _without_values(series.rows(0, ends[0]))
+    series = series.select([*inputs, *future])
+    series, ends, notes = cleaned(series, [inputs.index(name) for name in targets], dataset)
+    unseen = _without_training_values(series, ends, dataset, settings.pred_len)
     # Only where everything is forecast can a target be done without.
     spare = settings.features == "M" and not unseen.issuperset(targets)
     if lacking := unseen.intersection(future if spare else [*targets, *future]):
@@ -70,6 +74,7 @@ def assign_roles(series: Panel, settings: Settings) -> Roles:
         features = calendar.feature_names(
             unit, integers=settings.model.get("embed") in ("fixed", "learned")
         )
+    static = tuple(series.static.columns) if getattr(dataset, "static", None) else ()
     shape = DataShape(
         variates=len(inputs),
         seq_len=settings.seq_len,
@@ -77,25 +82,58 @@ def assign_roles(series: Panel, settings: Settings) -> Roles:
         calendar=features,
         period=(step.period if step else 1) if dataset.period == "auto" else dataset.period,
         targets=tuple(sorted(map(inputs.index, targets))) if settings.features == "MS" else None,
-        covariates=len(future),
+        covariates=sum(_width(series, name) for name in future),
+        panel=series.has_ids,
+        static=tuple(len(series.categories.get(name, ())) for name in static),
     )
     series = series.select([*inputs, *future])
     used = tuple(dict.fromkeys(map(series.schema.column_of, series.columns)))
-    return Roles(
-        replace(series, schema=replace(series.schema, value_columns=used)), end, shape, notes
-    )
+    schema = replace(series.schema, value_columns=used, static_columns=static)
+    series = replace(series, schema=schema, static=series.static[list(static)])
+    return Roles(series, ends, shape, notes)
 
 
-def _without_values(series: Panel) -> set[str]:
-    late = np.flatnonzero(np.isnan(series.values[:1]).any(axis=0))
-    return {series.columns[index] for index in late if np.isnan(series.values[:, index]).all()}
+def _width(series: Panel, known: str) -> int:
+    labels = len(series.categories.get(known, ()))
+    if labels > _MOST_LABELS:
+        raise UserError(
+            f"dataset.future: {known} has {labels:,} labels, and {_MOST_LABELS} is the most. Group "
+            "the rare ones, or leave it out."
+        )
+    return labels or 1
 
 
-def filled_within_splits(series: Panel, end: int, dataset: SeriesConfig) -> Panel:
+def cleaned(
+    series: Panel, targets: list[int], dataset: DatasetConfig
+) -> tuple[Panel, Rows, list[str]]:
+    """The series as windows are cut from them, where their targets end, and notes."""
+    series = from_first_values(series, targets)
+    ends = observed_ends(series, targets)
+    if dataset.split_rule == "pems" and dataset.split != "auto" and not series.has_ids:
+        series = _filled_within(series, borders(int(ends[0]), dataset))
+    series, notes = without_glitches(series) if dataset.source == "table" else (series, [])
+    return series, ends, notes
+
+
+def _without_training_values(
+    series: Panel, ends: Rows, dataset: DatasetConfig, pred_len: int
+) -> set[str]:
+    starts = series.offsets[:-1]
+    late = np.flatnonzero(np.isnan(series.values[starts]).all(axis=0))
+    if not len(late):
+        return set()
+    stops = split_borders(series, ends, dataset, pred_len)[1] if (ends > starts).any() else ends
+    if not series.has_ids and dataset.split != "auto":
+        stops = np.array(borders(int(ends[0]), dataset)[:1])
+    rows = ranges(starts, stops)
+    return {series.columns[index] for index in late if np.isnan(series.values[rows, index]).all()}
+
+
+def _filled_within(series: Panel, ends: tuple[int, ...]) -> Panel:
     """As published for PEMS: forward, then backward, inside each split."""
-    if dataset.split_rule != "pems" or not np.isnan(series.values).any():
+    if not np.isnan(series.values).any():
         return series
     values = series.values.copy()
-    for start, stop in pairwise((0, *borders(end, dataset))):
+    for start, stop in pairwise((0, *ends)):
         values[start:stop] = pd.DataFrame(values[start:stop]).ffill().bfill()
     return replace(series, values=values)

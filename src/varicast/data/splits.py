@@ -1,4 +1,4 @@
-"""Cut a series into training, validation and test windows."""
+"""Cut one table into training, validation and test windows, at given borders."""
 
 from bisect import bisect
 from collections.abc import Sequence
@@ -12,14 +12,17 @@ from numpy.typing import NDArray
 from varicast.config.schema import SeriesConfig
 from varicast.errors import UserError
 
-_TITLES = {"train": "training", "val": "validation", "test": "test"}
+TITLES = {"train": "training", "val": "validation", "test": "test"}
 
 
 class Split(NamedTuple):
-    rows: range
-    """The rows that belong to the split. Every target lies in them."""
+    starts: NDArray[np.int64]
+    stops: NDArray[np.int64]
+    """For each series, the rows between which every target lies."""
     origins: NDArray[np.int64]
     """Each window's first target row."""
+    padded: bool = False
+    """Whether look-backs may be padded, and horizons cut at the `stops`."""
 
 
 def window_origins(
@@ -34,6 +37,7 @@ def window_origins(
 
 def borders(rows: int, config: SeriesConfig) -> tuple[int, int, int]:
     """The rows at which the three splits end."""
+    assert config.split != "auto"
     train, val, test = config.split
     if isinstance(train, int) and isinstance(val, int) and isinstance(test, int):
         if train + val + test > rows:
@@ -51,7 +55,7 @@ def borders(rows: int, config: SeriesConfig) -> tuple[int, int, int]:
 def make_splits(
     rows: int, config: SeriesConfig, seq_len: int, pred_len: int, breaks: Sequence[int] = ()
 ) -> dict[str, Split]:
-    names = list(_TITLES)[: 3 if config.split[2] else 2]
+    names = list(TITLES)[: 3 if config.split[2] else 2]
     spans = dict(
         zip(names, (range(*pair) for pair in pairwise((0, *borders(rows, config)))), strict=False)
     )
@@ -61,7 +65,11 @@ def make_splits(
 
     def cut(past: int, future: int) -> dict[str, Split]:
         return {
-            name: Split(span, window_origins(span, past, future, breaks, borrows=borrows(name)))
+            name: Split(
+                np.array([span.start]),
+                np.array([span.stop]),
+                window_origins(span, past, future, breaks, borrows=borrows(name)),
+            )
             for name, span in spans.items()
         }
 
@@ -73,8 +81,8 @@ def make_splits(
         if len(split.origins):
             continue
         needed = pred_len + (0 if borrows(name) else seq_len)
-        cause = f"has {len(split.rows):,} rows and needs {needed:,}"
-        if len(split.rows) >= needed:
+        cause = f"has {len(spans[name]):,} rows and needs {needed:,}"
+        if len(spans[name]) >= needed:
             cause = f"has no {seq_len + pred_len:,} rows without a gap (see dataset.max_gap)"
         future = bisect(range(1, pred_len + 1), False, key=lambda n: fails(1, n))
         past = bisect(range(1, seq_len + 1), False, key=lambda n, t=future: fails(n, t))  # type: ignore[misc]
@@ -83,5 +91,5 @@ def make_splits(
             if future
             else "Give more rows"
         )
-        raise UserError(f"The {_TITLES[name]} split {cause}. {remedy}, or change dataset.split.")
+        raise UserError(f"The {TITLES[name]} split {cause}. {remedy}, or change dataset.split.")
     return splits

@@ -1,145 +1,249 @@
-"""Gather batches of windows from a series that stays on the training device."""
+"""Gather batches of windows from series that stay on the training device."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from varicast.batch import Batch, DataShape
+from varicast.batch import Batch, DataShape, centred
 from varicast.data import calendar
-from varicast.data.scaler import Scaler
+from varicast.data.scaler import Floats, Scaler
+from varicast.data.timeline import Rows, interval_of, row_labels, stretch_edges, ticks_of
 from varicast.io.panel import Panel
-from varicast.io.steps import Step
 
 CPU = torch.device("cpu")
-
-
-def carried_forward(values: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Fill [rows, N] from earlier rows alone. Before a first value stands 0, the training mean."""
-    rows = np.where(np.isnan(values), 0, np.arange(len(values))[:, None])
-    return np.nan_to_num(np.take_along_axis(values, np.maximum.accumulate(rows), 0), nan=0)
-
-
 # Values of a scored batch. On a CPU, its many temporaries should stay in the cache.
 _SCORED_ON_CPU, _SCORED_ELSEWHERE = 1 << 19, 1 << 25
 
+Float = TypeVar("Float", bound=np.floating)
 
-class _Views(NamedTuple):
-    """Each is [starts, columns, steps], without a copy of the rows."""
+
+def carried_forward(values: NDArray[Float], starts: Rows) -> NDArray[Float]:
+    """Fill [rows, N] from earlier rows of the same series. They begin at `starts`."""
+    rows = np.where(np.isnan(values), 0, np.arange(len(values), dtype=np.int32)[:, None])
+    rows[starts] = starts[:, None]
+    return np.take_along_axis(values, np.maximum.accumulate(rows, out=rows), 0)
+
+
+class _Tables(NamedTuple):
+    """Time is the last axis, so a window is N straight copies and inverting it is free."""
 
     past: Tensor
+    observed: Tensor | None
+    """None where nothing is missing."""
     truth: Tensor
-    known: Tensor
+    covariates: Tensor
+    dates: Tensor
     ticks: Tensor
+    moments: Tensor | None
+    """Each row's index into `dates` and `ticks`, which a panel holds once per distinct time."""
+    static: Tensor
+    offsets: Tensor
+    edges: Tensor
+
+
+def _slices(table: Tensor, starts: Tensor, length: int) -> Tensor:
+    """[B, length, columns]."""
+    return table.unfold(1, length, 1).transpose(0, 1).index_select(0, starts).mT
+
+
+def _rows(table: Tensor, rows: Tensor) -> Tensor:
+    """[B, steps, columns], from the rows [B, steps]."""
+    taken = table.index_select(1, rows.flatten()).view(len(table), *rows.shape)
+    return taken.transpose(0, 1).contiguous().mT
 
 
 class WindowStore:
-    """A standardised series and its calendar features, seen as overlapping windows."""
-
-    def __init__(self, series: Panel, scaler: Scaler, shape: DataShape, first_row: int = 0) -> None:
-        """The series holds the variates, then the known-future covariates."""
-        self.series, self.scaler, self.shape, self._first_row = series, scaler, shape, first_row
-        self.has_missing = bool(np.isnan(series.values).any())
-        self._views: _Views | None = None
-
-    @cached_property
-    def ticks(self) -> NDArray[np.int64]:
-        clock, freq = self.series.clock, self.series.schema.freq
-        if clock is not None and freq:
-            return Step(freq).ticks(clock)
-        return self._first_row + np.arange(len(self.series))
-
-    def _on(self, device: torch.device) -> _Views:
-        if self._views is not None and self._views.ticks.device == device:
-            return self._views
-        series, shape = self.series, self.shape
-        values = self.scaler.apply(series.values)
-        dates = np.empty((len(series), 0), np.float32)
-        if series.clock is not None:
-            dates = calendar.features(series.clock, shape.calendar)
-
-        def on_device(table: NDArray[np.float32]) -> Tensor:
-            # Time runs along memory, so a window is N straight copies and inverting it is free.
-            return torch.from_numpy(np.ascontiguousarray(table.T)).to(device)
-
-        def windows(table: Tensor, length: int) -> Tensor:
-            return table.unfold(1, length, 1).transpose(0, 1)
-
-        observed = on_device(values)
-        filled = on_device(carried_forward(values)) if self.has_missing else observed
-        truth = observed[list(shape.targets)] if shape.targets else observed[: shape.variates]
-        known = torch.cat([on_device(dates), filled[shape.variates :]])
-        self._views = _Views(
-            windows(filled[: shape.variates], shape.seq_len),
-            windows(truth, shape.pred_len),
-            windows(known, shape.seq_len + shape.pred_len),
-            torch.from_numpy(self.ticks).to(device),
-        )
-        return self._views
-
-    def gather(self, origins: Tensor) -> tuple[Batch, Tensor]:
-        """The inputs, and the truth [B, T, targets] with NaN where it is missing.
-
-        They lie on the device of `origins`, which are the rows of each window's first target.
-        """
-        views = self._on(origins.device)
-        seq_len, features = self.shape.seq_len, len(self.shape.calendar)
-        starts = origins - seq_len
-        known = views.known.index_select(0, starts).mT
-        batch = Batch(
-            past=views.past.index_select(0, starts).mT,
-            past_calendar=known[:, :seq_len, :features],
-            future_calendar=known[:, seq_len:, :features],
-            covariates=known[..., features:],
-            position=origins,
-            tick=views.ticks.index_select(0, origins),
-        )
-        return batch, views.truth.index_select(0, origins).mT
-
-
-class WindowLoader:
-    """Batches of the windows that `order` lists. It is asked anew for every pass.
-
-    Of several processes, each gets its part of every batch. Nothing is repeated to even the
-    parts out, so the last of them may be empty.
-    """
+    """Standardised series and their calendar features, seen as overlapping windows."""
 
     def __init__(
-        self,
-        store: WindowStore,
-        order: Callable[[], NDArray[np.int64]],
-        batch_size: int,
-        device: torch.device,
-        rank: int = 0,
-        ranks: int = 1,
-        variates: Callable[[int], NDArray[np.int64]] | None = None,
+        self, series: Panel, scaler: Scaler, shape: DataShape, *, padded: bool, first_row: int = 0
     ) -> None:
-        """`variates` picks, for a number of batches, the variates that each of them keeps."""
-        self._variates = variates
-        self._part = slice(rank, None, ranks)
-        self._store, self._device = store, device
-        self._order = order
-        self._batch_size = batch_size
-        self._length = math.ceil(len(order()) / batch_size)
+        """The series hold the variates, then the known-future columns.
 
-    def __len__(self) -> int:
-        return self._length
+        With `padded`, windows may reach past the ends of a series or into a long gap. Rows without
+        times are numbered from `first_row`.
+        """
+        self.series, self.scaler, self.shape = series, scaler, shape
+        self.padded, self.first_row = padded, first_row
+        self.has_missing = bool(np.isnan(series.values).any())
+        self.masked = padded or self.has_missing
+        """Whether any truth can be NaN."""
+        self._tables: _Tables | None = None
+        self._device = CPU
 
-    def __iter__(self) -> Iterator[tuple[Batch, Tensor]]:
-        origins = torch.from_numpy(self._order()).to(self._device)
-        kept = self._variates and torch.from_numpy(self._variates(len(self))).to(origins.device)
-        for index, part in enumerate(origins.split(self._batch_size)):
-            batch, truth = self._store.gather(part[self._part])
-            if kept is not None:
-                past, truth = (x.mT.index_select(1, kept[index]).mT for x in (batch.past, truth))
-                batch = batch._replace(past=past)
-            yield batch, truth
+    def ticks(self, rows: Rows) -> Rows:
+        on_device = torch.from_numpy(rows).to(self._device)
+        return self._ticks(self._on(self._device), on_device).cpu().numpy()
+
+    @staticmethod
+    def _ticks(tables: _Tables, rows: Tensor) -> Tensor:
+        moments = rows if tables.moments is None else tables.moments.index_select(0, rows)
+        return tables.ticks.index_select(0, moments)
+
+    def _on(self, device: torch.device) -> _Tables:
+        if self._tables is not None and self._device == device:
+            return self._tables
+        self._device = device
+        series, shape = self.series, self.shape
+        labels, moments = row_labels(series), None
+        if series.has_ids:
+            distinct = labels.unique().sort_values()
+            labels, moments = distinct, distinct.get_indexer(labels).astype(np.int32)
+        ticks = ticks_of(series, labels) + (self.first_row if series.times is None else 0)
+        dates = np.empty((len(labels), 0), np.float32)
+        if shape.calendar:
+            dates = calendar.features(labels, shape.calendar)  # type: ignore[arg-type]
+
+        def moved(table: np.ndarray) -> Tensor:
+            return torch.from_numpy(np.require(table.T, requirements=["C", "W"])).to(device)
+
+        values = self.scaler.apply_to(series)
+        filled = carried_forward(values, series.offsets[:-1]) if self.has_missing else values
+        variates = moved(values[:, : shape.variates])
+        # Before a first value stands 0, the training mean.
+        past = moved(filled[:, : shape.variates]).nan_to_num(0) if self.has_missing else variates
+        self._tables = _Tables(
+            past=past,
+            observed=~variates.isnan() if self.has_missing else None,
+            truth=variates[list(shape.targets)] if shape.targets else variates,
+            covariates=moved(self._encoded(filled)),
+            dates=moved(dates),
+            ticks=moved(ticks),
+            moments=None if moments is None else moved(moments),
+            static=moved(self.scaler.static(series).T),
+            offsets=moved(series.offsets),
+            edges=moved(stretch_edges(series)),
+        )
+        return self._tables
+
+    def _encoded(self, values: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The known-future columns, with a 0/1 column for each label of a category."""
+        parts, categories = [values[:, :0]], self.series.categories
+        for index in range(self.shape.variates, values.shape[1]):
+            column, labels = values[:, index, None], categories.get(self.series.columns[index])
+            parts.append(column == np.arange(len(labels)) if labels else np.nan_to_num(column))
+        return np.concatenate(parts, 1, dtype=np.float32)
+
+    def gather(self, origins: Tensor, stops: Tensor | None = None) -> tuple[Batch, Tensor]:
+        """The inputs, and the truth [B, T, targets] with NaN where it is missing.
+
+        `origins` are the rows of each window's first target, and say which device to use. A
+        series' truth counts as missing from its `stops` on.
+        """
+        tables = self._on(origins.device)
+        seq_len, pred_len = self.shape.seq_len, self.shape.pred_len
+        series = torch.searchsorted(tables.offsets, origins, right=True) - 1
+        observed = None
+        if self.padded:
+            rows, inside = self._padded_rows(tables, origins)
+            before, ahead = rows.split([seq_len, pred_len], 1)
+            scored = inside[:, seq_len:]
+            if stops is not None:
+                scored = scored & (ahead < stops[series, None])
+            past, covariates = _rows(tables.past, before), _rows(tables.covariates, rows)
+            truth = _rows(tables.truth, ahead).masked_fill_(~scored[..., None], torch.nan)
+            dates = _rows(tables.dates, rows if tables.moments is None else tables.moments[rows])
+            observed = inside[:, :seq_len, None].expand_as(past)
+            if tables.observed is not None:
+                observed = observed & _rows(tables.observed, before)
+        else:
+            starts = origins - seq_len
+            past, truth = (
+                _slices(tables.past, starts, seq_len),
+                _slices(tables.truth, origins, pred_len),
+            )
+            dates, covariates = (
+                _slices(table, starts, seq_len + pred_len)
+                for table in (tables.dates, tables.covariates)
+            )
+            if tables.observed is not None:
+                observed = _slices(tables.observed, starts, seq_len)
+        if observed is None:
+            observed = past.new_ones((), dtype=torch.bool).expand_as(past)
+        batch = Batch(
+            past=past,
+            past_calendar=dates[:, :seq_len],
+            future_calendar=dates[:, seq_len:],
+            covariates=covariates,
+            position=origins - tables.offsets.index_select(0, series),
+            tick=self._ticks(tables, origins),
+            observed=observed,
+            series=series,
+            static=tables.static.index_select(0, series),
+        )
+        return batch, truth
+
+    def _stretch(self, tables: _Tables, origins: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """[B, 1] each: a window's first and last usable row, and the season if it has seen one."""
+        index = torch.searchsorted(tables.edges, origins, right=True)[:, None]
+        first, period = tables.edges[index - 1], self.shape.period
+        return (
+            first,
+            tables.edges[index] - 1,
+            torch.where(origins[:, None] - first >= period, period, 1),
+        )
+
+    def _padded_rows(self, tables: _Tables, origins: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows [B, L + T] of the windows, and which of them are no padding.
+
+        A short history is padded with its first season, or else with its first row.
+        """
+        steps = torch.arange(-self.shape.seq_len, self.shape.pred_len, device=origins.device)
+        rows, (first, last, cycle) = origins[:, None] + steps, self._stretch(tables, origins)
+        padded = torch.where(rows < first, first + (rows - first) % cycle, rows.minimum(last))
+        return padded, padded == rows
+
+    def original_rows(self, origins: Rows) -> Floats:
+        """[B, L + T, columns] in original units, with NaN for padding and for missing cells."""
+        tables = self._on(self._device)
+        rows, inside = self._padded_rows(tables, torch.from_numpy(origins).to(self._device))
+        return np.where(
+            inside.cpu().numpy()[..., None], self.series.values[rows.cpu().numpy()], np.nan
+        )
+
+    def origins(self, batch: Batch) -> Tensor:
+        """The inverse of `gather`."""
+        return self._on(batch.position.device).offsets[batch.series] + batch.position
+
+    def seasonal_rows(self, origins: Tensor) -> Tensor:
+        """[B, T]: the rows that repeat the last season, or the last value of a shorter history."""
+        cycle = self._stretch(self._on(origins.device), origins)[2]
+        return (
+            origins[:, None]
+            - cycle
+            + torch.arange(self.shape.pred_len, device=cycle.device) % cycle
+        )
+
+    def inputs_at(self, rows: Tensor) -> Tensor:
+        """The standardised variates [B, steps, N] at the rows [B, steps]."""
+        return _rows(self._on(rows.device).past, rows)
+
+    @cached_property
+    def _filled_targets(self) -> Floats:
+        values = self.series.values[:, self.shape.scored]
+        return carried_forward(values, self.series.offsets[:-1]) if self.has_missing else values
+
+    def in_original_units(self, origins: Tensor, forecast: Tensor) -> Floats:
+        """Undo the scaling of [B, T, targets], keeping the digits that fp32 can mean.
+
+        A forecast that repeats the last value or the last season gets all the digits of that value.
+        """
+        scaled, last = forecast.cpu().numpy(), origins.cpu().numpy()[:, None] - 1
+        series = interval_of(self.series.offsets, last[:, 0])
+        scaler = self.scaler.select(self.shape.scored).of(series)
+        unit = 10.0 ** (8 - np.floor(np.log10(scaler.deviation))).clip(0, 200)
+        values = np.round(scaler.undo(scaled) * unit) / unit
+        for rows in (last, self.seasonal_rows(origins).cpu().numpy()):
+            repeated = self._filled_targets[rows]
+            values = np.where(scaler.apply(repeated) == scaled, repeated, values)
+        return values
 
 
 @dataclass(frozen=True)
@@ -147,12 +251,16 @@ class Windows:
     """Some of a store's windows, such as those of one split."""
 
     store: WindowStore
-    origins: NDArray[np.int64]
+    origins: Rows
     """Each window's first target row."""
     batch_size: int
     """That of training."""
     most_scored: int | None = None
     """The most windows that one device has the memory to score at once."""
+    stops: Rows | None = None
+    """The row at which each series' split ends, if horizons may reach past it."""
+    centred: bool = False
+    """Whether batches and their truths are `centred`, as those that train on a panel are."""
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -165,7 +273,55 @@ class Windows:
         size = max(1, min(4 * (self.batch_size // ranks), most // values))
         return min(size, self.most_scored or size)
 
-    def batches(self, device: torch.device = CPU, rank: int = 0, ranks: int = 1) -> WindowLoader:
+    def batches(self, device: torch.device = CPU, rank: int = 0, ranks: int = 1) -> "WindowLoader":
         """In order, for scoring."""
-        size = self.scoring_size(device, ranks) * ranks
-        return WindowLoader(self.store, lambda: self.origins, size, device, rank, ranks)
+        return WindowLoader(self, self.scoring_size(device, ranks) * ranks, device, rank, ranks)
+
+
+class WindowLoader:
+    """Batches of windows, in their own order or in one that `order` gives anew for every pass.
+
+    Of several processes, each gets its part of every batch. Nothing is repeated to even the
+    parts out, so the last of them may be empty.
+    """
+
+    def __init__(
+        self,
+        windows: Windows,
+        batch_size: int,
+        device: torch.device = CPU,
+        rank: int = 0,
+        ranks: int = 1,
+        order: tuple[int, Callable[[], Rows]] | None = None,
+        variates: Callable[[int], Rows] | None = None,
+    ) -> None:
+        """`order` comes with its length. `variates` picks those that each of some batches keeps."""
+        count, self._order = order or (len(windows), lambda: windows.origins)
+        self._windows, self._device, self._variates = windows, device, variates
+        self._part = slice(rank, None, ranks)
+        self._batch_size, self._length = batch_size, math.ceil(count / batch_size)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[tuple[Batch, Tensor]]:
+        def moved(rows: Rows) -> Tensor:
+            return torch.from_numpy(rows).to(self._device)
+
+        origins, size = moved(self._order()), self._batch_size
+        stops = None if self._windows.stops is None else moved(self._windows.stops)
+        kept = self._variates and moved(self._variates(len(self)))
+        for index in range(len(self)):
+            part = origins[index * size : (index + 1) * size][self._part].contiguous()
+            batch, truth = self._windows.store.gather(part, stops)
+            if self._windows.centred:
+                batch, level = centred(batch, self._windows.store.shape.targets)
+                truth = truth - level
+            if kept is not None:
+                assert batch.observed is not None
+                past, observed, truth = (
+                    x.mT.index_select(1, kept[index]).mT
+                    for x in (batch.past, batch.observed, truth)
+                )
+                batch = batch._replace(past=past, observed=observed)
+            yield batch, truth

@@ -171,6 +171,9 @@ def random_sample(shape: DataShape, windows: int, device: torch.device) -> tuple
         covariates=values(shape.seq_len + shape.pred_len, shape.covariates),
         position=rows,
         tick=rows,
+        observed=values(shape.seq_len, shape.variates) >= 0,
+        series=torch.zeros_like(rows),
+        static=torch.zeros(windows, len(shape.static), device=device),
     )
     return batch, values(shape.pred_len, len(shape.scored))
 

@@ -1,13 +1,20 @@
 """Scores from running sums, so that no forecast is stored and the batch size cannot matter."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from varicast.data.scaler import Scaler
+from varicast.data.scaler import Floats, Scaler
+from varicast.data.timeline import blocks, ranges
+from varicast.data.windows import WindowStore
 from varicast.inference.predictor import Predictor
+
+PINBALL_LEVEL = 80
+"""The interval whose bounds are the quantiles 0.1 and 0.9."""
 
 
 def summing_device(device: torch.device) -> torch.device:
@@ -19,55 +26,135 @@ def total(values: Tensor) -> Tensor:
     return values.sum(-1).to(summing_device(values.device)).sum(0, dtype=torch.float64)
 
 
-class ForecastErrors:
-    """MSE, MAE and RMSE of standardised forecasts, and the same in original units.
+def seasonal_scales(store: WindowStore) -> NDArray[np.float32]:
+    """[rows, targets]: the mean absolute seasonal difference of each series up to and with a row.
 
-    With `relative`, also MAPE and MSPE, as fractions and without the entries whose truth is 0.
+    It is standardised, and 0 where there is none. No difference is taken across a long gap.
+    """
+    panel, lag, targets = store.series, store.shape.period, np.array(store.shape.scored)
+    scales = np.zeros((len(panel), len(targets)), np.float32)
+    breaks = np.array(panel.breaks, np.int64)
+    across_gap = np.zeros(len(panel) + lag, bool)
+    across_gap[ranges(breaks, breaks + lag)] = True
+    for series, rows, columns in blocks(panel.offsets[:-1], panel.offsets[1:], len(targets)):
+        values = panel.values[rows[..., None], targets[columns]]
+        changes = np.abs(values[:, lag:] - values[:, :-lag])
+        counted = ~(np.isnan(changes) | across_gap[rows[:, lag:], None])
+        means = np.where(counted, changes, 0).cumsum(1) / counted.cumsum(1).clip(1)
+        scales[rows[:, lag:], columns] = (
+            means / store.scaler.of(series).deviation[..., targets[columns]]
+        )
+    return scales
+
+
+class ForecastErrors:
+    """Sums of errors by series and target, of standardised forecasts.
+
+    With `relative`, also those of MAPE and MSPE, without the entries whose truth is 0.
     """
 
     def __init__(self, scaler: Scaler, *, relative: bool, masked: bool) -> None:
-        """`masked` says whether any truth can be missing."""
+        """`scaler` is that of the targets. `masked` says whether any truth can be missing."""
         self._relative, self._masked = relative, masked
-        self._deviation = torch.from_numpy(scaler.deviation)
+        self._deviation = np.atleast_2d(scaler.deviation)  # [S, N]
         # Scaled exactly as the data is, so that a true 0 is recognised after rounding.
-        self._zero = torch.from_numpy(scaler.apply(np.zeros_like(scaler.mean)))[:, None]
+        zero = np.atleast_2d(scaler.apply(np.zeros_like(scaler.mean)))
+        self._zero = torch.from_numpy(zero)[..., None]
         self._windows = 0
-        self._sums: Any = 0
+        self._names: list[str] = []
 
-    def update(self, forecast: Tensor, truth: Tensor) -> None:
-        """Add a batch: both are [B, T, N]. Entries whose truth is NaN do not count."""
-        truth = truth.mT  # [B, N, T], as it lies in memory
-        error = (truth - forecast.mT).abs_()
-        self._windows += len(error)
+    def update(
+        self,
+        forecast: Tensor,
+        truth: Tensor,
+        series: Tensor,
+        scales: Tensor,
+        bounds: tuple[Tensor, Tensor] | None = None,
+    ) -> None:
+        """Add a batch [B, T, N] of the `series` [B]. Entries whose truth is NaN do not count.
+
+        `scales` [B, N] are the `seasonal_scales`, and `bounds` are at the `PINBALL_LEVEL`.
+        """
+        forecast, truth = forecast.mT, truth.mT  # [B, N, T], as they lie in memory
+        self._zero = self._zero.to(truth.device)
+        forecast = forecast.expand_as(truth)
+        error, zero = (truth - forecast).abs_(), self._zero[series]
+        count = torch.full_like(scales, truth.shape[-1])
         if self._masked:
             error.masked_fill_(missing := truth.isnan(), 0)
-        sums = [total(error), total(error.square())]
-        entries = torch.full_like(sums[0], error.shape[0] * error.shape[2])
-        sums.append(entries - total(missing) if self._masked else entries)
+            count -= missing.sum(-1)
+        size, weight = (truth - zero).abs_(), torch.where(scales > 0, 1 / scales, 0)
+        sums = {"values": count, "absolute": error.sum(-1), "squared": error.square().sum(-1)}
+        sums["smape"] = 2 * (error / (forecast - zero).abs_().add_(size)).nansum(-1)  # 0 / 0 is 0
+        sums |= {"scaled_values": count * (scales > 0), "mase": sums["absolute"] * weight}
+        if bounds:
+            low, high = (bound.mT for bound in bounds)
+            # Twice the pinball loss at 0.1 and at 0.9. At 0.5 it is the absolute error.
+            outer = (truth - low).abs_().add_((truth - high).abs_()).sub_(high - low, alpha=0.8)
+            sums["pinball"] = (outer.nansum(-1) + sums["absolute"]) * weight / 3
         if self._relative:
-            self._zero = self._zero.to(truth.device)
-            for size in (truth.abs(), (truth - self._zero).abs_()):
-                counted = size.nan_to_num_(0).sign()
-                ratio = (error * counted).div_(size.clamp_(min=torch.finfo(size.dtype).tiny))
-                sums += map(total, (ratio, ratio.square(), counted))
-        self._sums += torch.stack(sums)
+            for unit, true in (("", truth.abs()), ("original_", size)):
+                counted = true.nan_to_num_(0).sign()
+                ratio = (error * counted).div_(true.clamp_(min=torch.finfo(true.dtype).tiny))
+                for name, x in (("mape", ratio), ("mspe", ratio.square()), ("nonzero", counted)):
+                    sums[unit + name] = x.sum(-1)
+        # Within a window in fp32, across windows in fp64.
+        added = torch.stack(list(sums.values()), 1).to(summing_device(truth.device)).double()
+        if not self._windows:
+            self._names, self._sums = list(sums), added.new_zeros(len(self._zero), *added.shape[1:])
+        self._sums.index_add_(0, series.to(added.device), added)
+        self._windows += len(error)
+
+    def means(self, axis: int | tuple[int, ...]) -> dict[str, Floats]:
+        """Every score over those axes of [series, targets]; NaN where nothing counts."""
+        sums = dict(zip(self._names, self._sums.cpu().numpy().swapaxes(0, 1), strict=True))
+        sums["original_absolute"] = sums["absolute"] * self._deviation
+        sums["original_squared"] = sums["squared"] * self._deviation**2
+        found = {"values": sums["values"].sum(axis)}
+        for name, (numerator, count) in _RATIOS.items():
+            if numerator in sums:
+                with np.errstate(invalid="ignore", divide="ignore"):
+                    found[name] = sums[numerator].sum(axis) / sums[count].sum(axis)
+        return found
 
     def compute(self) -> dict[str, Any]:
-        absolute, squared, entries, *relative = self._sums.cpu()
+        """As `result.json` has them."""
+        means = self.means((0, 1))
 
-        def scores(unit: Tensor, ratios: list[Tensor]) -> dict[str, float | None]:
-            mse = float(squared @ unit.square() / entries.sum())
-            mae = float(absolute @ unit / entries.sum())
-            found: dict[str, float | None] = {"mse": mse, "mae": mae, "rmse": mse**0.5}
-            for name, sums in zip(("mape", "mspe"), ratios, strict=False):
-                found[name] = float(sums.sum() / ratios[2].sum()) if ratios[2].any() else None
-            return found
+        def scores(unit: str) -> dict[str, Any]:
+            mse, mae = float(means[f"{unit}mse"]), float(means[f"{unit}mae"])
+            relative = {name: means.get(unit + name) for name in ("mape", "mspe")}
+            return {"mse": mse, "mae": mae, "rmse": mse**0.5} | recorded(relative)
 
-        return scores(torch.ones_like(self._deviation), relative[:3]) | {
+        return {
+            **scores(""),
+            **recorded({name: means.get(name) for name in SCALE_FREE}),
             "windows": self._windows,
-            "values": int(entries.sum()),
-            "original": scores(self._deviation, relative[3:]),
+            "values": int(means["values"]),
+            "original": scores("original_"),
         }
+
+
+SCALE_FREE = ("mase", "smape", "pinball")
+_RATIOS = {
+    "mse": ("squared", "values"),
+    "mae": ("absolute", "values"),
+    "original_mse": ("original_squared", "values"),
+    "original_mae": ("original_absolute", "values"),
+    "mase": ("mase", "scaled_values"),
+    "smape": ("smape", "values"),
+    "pinball": ("pinball", "scaled_values"),
+    **{
+        unit + name: (unit + name, f"{unit}nonzero")
+        for unit in ("", "original_")
+        for name in ("mape", "mspe")
+    },
+}
+
+
+def recorded(scores: Mapping[str, Any]) -> dict[str, float | None]:
+    """Drop the scores that were not computed, and give None for those that do not exist."""
+    return {k: float(x) if np.isfinite(x) else None for k, x in scores.items() if x is not None}
 
 
 class Coverage:

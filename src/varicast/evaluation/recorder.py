@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from varicast.batch import Batch, Prediction
+from varicast.data.timeline import interval_of
 from varicast.data.windows import Windows
 from varicast.runs.windows import WindowErrors, WindowSample, write_windows
 
@@ -41,7 +42,7 @@ class WindowRecorder:
     def __call__(self, _batch: Batch, prediction: Prediction, truth: Tensor) -> None:
         error = (truth.mT - prediction.point.mT).abs_().flatten(1)  # [B, N * T]
         known = error.new_full((len(error),), error.shape[1])
-        if self._windows.store.has_missing:
+        if self._windows.store.masked:
             known -= error.isnan().sum(1)
             error.nan_to_num_(0)
         absolute = error.sum(1)
@@ -53,7 +54,7 @@ class WindowRecorder:
 
     def _errors(self) -> WindowErrors:
         sums = pd.DataFrame(torch.cat(self._sums).cpu().numpy(), dtype=float)
-        by_time = sums.groupby(self._windows.store.ticks[self._windows.origins]).sum().to_numpy()
+        by_time = sums.groupby(self._windows.store.ticks(self._windows.origins)).sum().to_numpy()
         # By the mean count, so that the windows average to the score where values are missing.
         mse, mae = (by_time[:, :2] / by_time[:, 2].mean()).T.astype(np.float32)
         return WindowErrors(mse, mae)
@@ -67,15 +68,15 @@ class WindowRecorder:
         store, origins = self._windows.store, self._windows.origins[self._sampled]
         columns = [store.shape.scored[target] for target in self._targets]
         past = min(store.shape.seq_len, _MOST_PAST)
-        rows = origins[:, None] + np.arange(-past, store.shape.pred_len)
-        values = store.series.values[rows[..., None], columns]  # [K, steps, V]
+        values = store.original_rows(origins)[:, store.shape.seq_len - past :, columns]
+        series = interval_of(store.series.offsets, origins)
         forecast = torch.stack(self._forecasts).float().cpu().numpy()
         return WindowSample(
             starts=np.array([self._start(int(origin)) for origin in origins]),
             variates=np.array([store.series.columns[column] for column in columns]),
             past=values[:, :past],
             truth=values[:, past:],
-            forecast=store.scaler.select(columns).undo(forecast),
+            forecast=store.scaler.select(columns).of(series).undo(forecast),
         )
 
     def save(self, folder: Path) -> None:

@@ -5,12 +5,21 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import pandas as pd
+import torch
 from torch import Tensor
 from tqdm import tqdm
 
 from varicast.batch import Batch, Prediction, pick
 from varicast.data.windows import Windows
-from varicast.evaluation.metrics import Coverage, ForecastErrors, total
+from varicast.evaluation.breakdown import by_series, by_target
+from varicast.evaluation.metrics import (
+    PINBALL_LEVEL,
+    Coverage,
+    ForecastErrors,
+    seasonal_scales,
+    total,
+)
 from varicast.inference.predictor import Predictor
 
 Loss = Callable[[Prediction, Tensor], Tensor]
@@ -28,6 +37,8 @@ class Evaluation(NamedTuple):
     """The scores of the naive forecasts, by name."""
     step_ms: float | None
     """The median time per `batch_size` windows; None for a single batch."""
+    breakdown: pd.DataFrame
+    """The scores of each series and target."""
 
 
 def evaluate(
@@ -35,16 +46,20 @@ def evaluate(
     windows: Windows,
     *,
     held_out: bool = True,
+    baselines: bool = True,
     loss: Loss | None = None,
     observer: Observer | None = None,
     bar: bool = False,
 ) -> Evaluation:
     """Score every window. `held_out` adds MAPE, MSPE and the coverage of the intervals."""
     store, shape = windows.store, windows.store.shape
-    errors, naive = (
-        ForecastErrors(store.scaler.select(shape.scored), relative=own, masked=store.has_missing)
-        for own in (held_out, False)
+    errors, naive, seasonal = (
+        ForecastErrors(store.scaler.select(shape.scored), relative=own, masked=store.masked)
+        for own in (held_out, False, False)
     )
+    all_scales = torch.from_numpy(seasonal_scales(store)).to(predictor.device)
+    # Validation on a share of the variates has no intervals: they belong to the whole set.
+    bounded = shape == predictor.shape
     coverage = Coverage(predictor) if held_out else None
     losses: Any = 0
     spans, started = [], time.perf_counter()
@@ -53,8 +68,15 @@ def evaluate(
         batches, "scoring", unit="batch", leave=False, disable=None if bar else True
     ):
         prediction, truth = predictor(batch), predictor.truth(batch, future)
-        errors.update(prediction.point, truth)
-        naive.update(pick(batch.past[:, -1:], shape.targets), truth)
+        assert batch.series is not None
+        origins = store.origins(batch)
+        against = truth, batch.series, all_scales[origins - 1]
+        bounds = predictor.interval(batch, prediction, PINBALL_LEVEL) if bounded else None
+        errors.update(prediction.point, *against, bounds)
+        if baselines:
+            naive.update(pick(batch.past[:, -1:], shape.targets), *against)
+            repeated = store.inputs_at(store.seasonal_rows(origins))
+            seasonal.update(pick(repeated, shape.targets), *against)
         if coverage:
             coverage.update(predictor.spread(batch, prediction).ratios(truth - prediction.point))
         if loss:
@@ -64,11 +86,12 @@ def evaluate(
         before, started = started, time.perf_counter()
         spans.append(1e3 * (started - before) * windows.batch_size / len(truth))
 
-    scores = errors.compute()
+    scores = errors.compute() | by_target(errors, store)
     if coverage:
         scores["coverage"] = coverage.compute()
     if loss:
         scores["loss"] = float(losses / scores["values"])
     steady = spans[1 + _WARM_UP :] or spans[1:]
     step_ms = round(statistics.median(steady), 3) if steady else None
-    return Evaluation(scores, {"naive": naive.compute()}, step_ms)
+    others = {"naive": naive.compute(), "seasonal_naive": seasonal.compute()} if baselines else {}
+    return Evaluation(scores, others, step_ms, by_series(errors, store))

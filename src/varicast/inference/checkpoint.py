@@ -1,9 +1,11 @@
 """`best.ckpt`: all that a forecast needs, in types that load with `weights_only=True`."""
 
+import io
 import os
 import sys
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import timedelta, timezone
 from pathlib import Path
@@ -12,24 +14,29 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 from varicast.batch import DataShape
-from varicast.config.schema import DatasetConfig, Settings
+from varicast.config.schema import DatasetConfig, Settings, data_folder
 from varicast.config.stored import stored_dataset
 from varicast.data.dataset import SplitDataset
-from varicast.data.scaler import Scaler
+from varicast.data.scaler import Floats, Scaler
+from varicast.data.timeline import Rows, row_times
 from varicast.errors import UserError, describe
 from varicast.files import is_intact_archive, written_whole
 from varicast.inference.intervals import Intervals
+from varicast.inference.phase import mean_season
 from varicast.inference.predictor import Predictor
+from varicast.inference.recent import Recent, recent_rows
 from varicast.inference.targets import is_built_in, locate, targets_in
 from varicast.io.panel import Panel
 from varicast.io.schema import TableSchema
 from varicast.runs.code import source_checksum
 from varicast.runs.folder import RunFolder
 from varicast.runs.migrate import CHECKPOINT_FORMAT, CHECKPOINT_STEPS, current_options, migrate
+
+NEVER = np.iinfo(np.int64).min
+"""In `fitted_until`, for a series of which no row was fitted."""
 
 # Fields that are stored as they are.
 _PLAIN = (
@@ -39,7 +46,6 @@ _PLAIN = (
     "data_dir",
     "data_checksum",
     "data_from_run",
-    "fitted_until",
 )
 
 
@@ -57,12 +63,14 @@ class Checkpoint:
     data_checksum: str | None
     data_from_run: str | None
     """The path of a user's file from the folder that holds the run, by way of the run's own."""
-    fitted_until: int
-    """The `row_times` of the last row of validation. All later rows are held out."""
-    tail: Panel
+    fitted_until: Rows
+    """For each series, the `row_times` of the last row of validation. Later rows are held out."""
+    tail: Recent
     """The last rows of the training file. Its columns are the variates, then the covariates."""
-    tail_start: int
-    """The row of that file at which they begin."""
+    season: Floats | None
+    """For data without times, its `mean_season`."""
+    path: Path | None = None
+    """Where it was loaded from."""
 
     @property
     def model(self) -> nn.Module:
@@ -74,7 +82,42 @@ class Checkpoint:
 
     @property
     def targets(self) -> list[str]:
-        return [self.tail.columns[index] for index in self.shape.scored]
+        return [self.tail.series.columns[index] for index in self.shape.scored]
+
+    def known(self, panel: Panel) -> Rows:
+        """The index of each of the panel's series among the training file's, or -1."""
+        if not panel.has_ids:
+            return np.zeros(1, np.int64)
+        trained, given = (pd.MultiIndex.from_frame(x.ids) for x in (self.tail.series, panel))
+        return trained.get_indexer(given).astype(np.int64)
+
+    def data_paths(self) -> list[Path]:
+        """Where the run's data file may lie: where it moved to with the run, and where it was."""
+        if self.dataset.source == "benchmark":
+            return [data_folder(self.data_dir) / self.dataset.path]
+        if self.dataset.source != "table":
+            return []
+        paths = [Path(self.dataset.path).expanduser()]
+        if self.path and self.data_from_run:
+            folder = self.path.resolve().parent
+            if Path(self.data_from_run).parts[0] == folder.name:
+                paths.insert(0, (folder.parent / self.data_from_run).resolve())
+        return paths
+
+    def data_file(self) -> Path | None:
+        return next((path for path in self.data_paths() if path.is_file()), None)
+
+    @contextmanager
+    def blaming_edited_code(self) -> Iterator[None]:
+        """Turn an error in a user's model, which worked in training, into one line."""
+        try:
+            yield
+        except (UserError, OSError):
+            raise
+        except Exception as error:
+            if _users_code(self.predictor.options) is None:
+                raise
+            raise _misfit(self.path, self.predictor.options, error) from error
 
     @classmethod
     def of(
@@ -85,10 +128,13 @@ class Checkpoint:
             path = Path(dataset.path).expanduser()
             with suppress(ValueError):  # Windows has no path from one drive to another
                 if not path.is_absolute():
-                    relative = os.path.relpath(path, folder.path)
+                    relative = os.path.relpath(path.resolve(), folder.path.resolve())
                     from_run = Path(folder.path.name, relative).as_posix()
             dataset = dataset.model_copy(update={"path": str(path.absolute())})
-        start = data.end - settings.seq_len
+        panel, shape, stops, season = data.series, data.shape, data.splits["val"].stops, None
+        if panel.times is None and shape.period > 1:
+            rows = predictor.scaler.apply(panel.values[: data.splits["train"].stops[0]])
+            season = mean_season(rows[:, : shape.variates], 0, shape.period)
         return cls(
             predictor,
             name=settings.choices.model,
@@ -98,9 +144,9 @@ class Checkpoint:
             data_dir=settings.data_dir,
             data_checksum=data.checksum,
             data_from_run=from_run,
-            fitted_until=int(row_times(data.series)[data.splits["val"].rows.stop - 1]),
-            tail=tail_of(data.series, start, data.end + settings.pred_len),
-            tail_start=start,
+            fitted_until=np.where(stops > panel.offsets[:-1], row_times(panel, stops - 1), NEVER),
+            tail=recent_rows(Recent(panel, data.ends, np.zeros_like(data.ends)), shape),
+            season=season,
         )
 
     def save(self, path: Path) -> None:
@@ -113,17 +159,21 @@ class Checkpoint:
             "weights": {name: value.cpu() for name, value in self.model.state_dict().items()},
             "shape": asdict(self.shape),
             "seed": predictor.seed,
+            "conditions_inputs": predictor.conditions_inputs,
             "scaler": {name: torch.tensor(x) for name, x in asdict(predictor.scaler).items()},
             "intervals": predictor.intervals and asdict(predictor.intervals),
             "dataset": self.dataset.model_dump(mode="json"),
-            "columns": list(self.tail.columns),
+            "columns": list(self.tail.series.columns),
             "targets": self.targets,
-            "freq": self.tail.schema.freq,
-            "schema": self.tail.schema.to_dict(),
-            "tail": _packed(self.tail) | {"start": self.tail_start},
+            "freq": self.tail.series.schema.freq,
+            "schema": self.tail.series.schema.to_dict(),
+            "tail": _packed(self.tail),
+            "fitted_until": torch.tensor(self.fitted_until),
+            "season": None if self.season is None else torch.tensor(self.season),
         }
+        torch.save(contents, archive := io.BytesIO())  # it would hide the error of a full disk
         with written_whole(path) as file:
-            torch.save(contents, file)
+            file.write(archive.getbuffer())
 
     @classmethod
     def load(cls, run: str | os.PathLike[str]) -> Self:
@@ -140,12 +190,16 @@ class Checkpoint:
                 if "schema" in stored
                 else TableSchema.from_format1(stored["layout"], stored["dataset"])
             )
+            predictor = _predictor(stored, path)
+            tail = _unpacked(stored["tail"], tuple(stored["columns"]), schema)
             return cls(
-                _predictor(stored, path),
+                predictor,
                 **{name: stored[name] for name in _PLAIN},
                 dataset=stored_dataset(stored["dataset"]),
-                tail=_unpacked(stored["tail"], tuple(stored["columns"]), schema),
-                tail_start=stored["tail"]["start"],
+                fitted_until=np.asarray(stored["fitted_until"]),
+                tail=tail,
+                season=_season(stored["season"], predictor, tail),
+                path=path,
             )
         except UserError:
             raise
@@ -178,17 +232,18 @@ def _predictor(stored: dict[str, Any], path: Path) -> Predictor:
     except Exception as error:
         if code is None and isinstance(error, UserError):
             raise
-        raise UserError(
-            f"{path} does not fit today's code of {options['_target_']}. Restore the code that it "
-            f"was trained with, or train again. ({describe(error)[:200]})"
-        ) from None
+        raise _misfit(path, options, error) from None
     if stored["model_code"] not in (None, code):
         warnings.warn(
             f"The code of {options['_target_']} has changed since this run was trained, so its "
             "forecasts may be wrong. Restore the code, or train again.",
             stacklevel=4,
         )
-    return replace(predictor, intervals=Intervals(**stored["intervals"]))
+    return replace(
+        predictor,
+        intervals=Intervals(**stored["intervals"]),
+        conditions_inputs=stored["conditions_inputs"],
+    )
 
 
 def _users_code(options: dict[str, Any]) -> str | None:
@@ -203,25 +258,28 @@ def _users_code(options: dict[str, Any]) -> str | None:
     return source_checksum(parts) if parts else None
 
 
-def row_times(series: Panel) -> NDArray[np.int64]:
-    """Each row's time in microseconds on the wall clock; without dates, its number."""
-    if series.clock is None:
-        return np.arange(len(series))
-    return series.clock.as_unit("us").to_numpy().view(np.int64)
+def _misfit(path: Path | None, options: dict[str, Any], error: Exception) -> UserError:
+    return UserError(
+        f"{path} does not fit today's code of {options['_target_']}. Restore the code that it was "
+        f"trained with, or train again. ({describe(error)[:200]})"
+    )
 
 
-def tail_of(series: Panel, start: int, stop: int) -> Panel:
-    """Rows of `series`, of which the first has what was carried forward into it."""
-    tail = series.rows(start, stop)
-    values = tail.values.copy()
-    for column in np.flatnonzero(np.isnan(values[0])):
-        earlier = series.values[:start, column]
-        values[0, column] = next(iter(earlier[~np.isnan(earlier)][-1:]), np.nan)
-    return replace(tail, values=values)
+def _season(stored: Tensor | None, predictor: Predictor, tail: Recent) -> Floats | None:
+    """Format 1 has none, so its last rows stand in."""
+    shape = predictor.shape
+    if stored is not None or tail.series.times is not None or shape.period == 1:
+        return None if stored is None else stored.numpy()
+    rows = predictor.scaler.apply(tail.series.values)[: tail.ends[0], : shape.variates]
+    return mean_season(rows, int(tail.first_rows[0]), shape.period)
 
 
-def _packed(series: Panel) -> dict[str, Any]:
-    packed: dict[str, Any] = {"values": torch.tensor(series.values), "breaks": series.breaks}
+def _packed(tail: Recent) -> dict[str, Any]:
+    series = tail.series
+    arrays = {"values": series.values, "offsets": series.offsets}
+    arrays |= {"ends": tail.ends, "first_rows": tail.first_rows}
+    packed: dict[str, Any] = {"breaks": series.breaks}
+    packed |= {"ids": series.ids.to_dict("list"), "static": series.static.to_dict("list")}
     if isinstance(series.times, pd.DatetimeIndex) and series.clock is not None:
         offset = series.times.tz.utcoffset(None) if series.times.tz else None
         # A fixed offset in seconds, a zone's name, or None.
@@ -231,17 +289,24 @@ def _packed(series: Panel) -> dict[str, Any]:
             else series.times.tz and str(series.times.tz)
         )
         for name, times in (("times", series.times), ("clock", series.clock)):
-            packed[name] = torch.tensor(times.as_unit("us").astype("int64").to_numpy())
-    return packed
+            arrays[name] = times.as_unit("us").astype("int64").to_numpy()
+    elif series.times is not None:
+        arrays["times"] = series.times.to_numpy()
+    return packed | {name: torch.tensor(array) for name, array in arrays.items()}
 
 
-def _unpacked(packed: dict[str, Any], columns: tuple[str, ...], schema: TableSchema) -> Panel:
-    times = clock = None
-    if "times" in packed:
+def _unpacked(packed: dict[str, Any], columns: tuple[str, ...], schema: TableSchema) -> Recent:
+    values, offsets, ends, first_rows = (
+        np.asarray(packed[name]) for name in ("values", "offsets", "ends", "first_rows")
+    )
+    times, clock = pd.Index(packed["times"].numpy()) if "times" in packed else None, None
+    if "clock" in packed:
         times, clock = (
             pd.DatetimeIndex(packed[k].numpy().astype("datetime64[us]")) for k in ("times", "clock")
         )
         if (zone := packed["zone"]) is not None:
             zone = zone if isinstance(zone, str) else timezone(timedelta(seconds=zone))
             times = times.tz_localize("UTC").tz_convert(zone)
-    return Panel(packed["values"].numpy(), columns, times, clock, packed["breaks"], schema)
+    ids, static = (pd.DataFrame(packed[name], index=range(len(ends))) for name in ("ids", "static"))
+    series = Panel(values, columns, times, clock, packed["breaks"], schema, offsets, ids, static)
+    return Recent(series, ends, first_rows)

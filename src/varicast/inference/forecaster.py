@@ -3,69 +3,74 @@
 import warnings
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
 
-from varicast.data.windows import WindowStore
+from varicast.batch import Batch
+from varicast.data.outliers import without_glitches
+from varicast.data.scaler import Floats
+from varicast.data.timeline import Rows, from_first_values, interval_of, observed_ends
+from varicast.data.windows import Windows, WindowStore
 from varicast.errors import UserError
 from varicast.files import file_checksum
-from varicast.inference.checkpoint import Checkpoint, tail_of
+from varicast.inference.checkpoint import Checkpoint
+from varicast.inference.phase import best_phase, matching_row
+from varicast.inference.recent import Recent, forecast_windows
 from varicast.io import tables
 from varicast.io.panel import Panel
-from varicast.io.steps import Step
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Data = pd.DataFrame | str | PathLike[str]
 
+_SERIES_AT_ONCE = 256
+
 
 class Forecast(NamedTuple):
-    window: Panel
-    """The look-back, then the horizon with whatever is known of it."""
-    first_row: int
+    windows: Recent
+    """Each series' look-back, then its horizon with whatever is known of it."""
     targets: list[str]
-    values: NDArray[np.float64]
-    """[T, targets], in original units."""
+    values: Floats
+    """[S, T, targets], in original units."""
     level: float | None
-    bounds: tuple[NDArray[np.float64], ...]
+    bounds: tuple[Floats, ...]
     """The lower and the upper one, if there is a level."""
     notes: list[str]
+    """How the data was read."""
 
     def frame(self) -> pd.DataFrame:
-        steps = len(self.values)
-        name, labels = row_labels(self.window, self.first_row)
-        names, values = self.targets, self.values
-        if self.bounds:
-            ends = ("", f"_lo{self.level:g}", f"_hi{self.level:g}")
-            names = [target + end for target in names for end in ends]
-            values = np.stack([values, *self.bounds], -1).reshape(steps, -1)
+        """The ids, the time, then each target with its bounds."""
+        rows = (self.windows.ends[:, None] + np.arange(self.values.shape[1])).ravel()
+        ends = ("", f"_lo{self.level:g}", f"_hi{self.level:g}") if self.bounds else ("",)
+        values = np.stack([self.values, *self.bounds], -1).reshape(len(rows), -1)
+        names = [target + end for target in self.targets for end in ends]
         frame = pd.DataFrame(values, columns=names)
-        frame.insert(0, name, labels[-steps:], allow_duplicates=True)
-        return frame
+        return labelled(frame, self.windows.series, rows, self.windows.first_rows[0])
 
     def figure(self) -> "Figure":
         from varicast.inference.plot import forecast_figure  # matplotlib is slow to import
 
-        band = (f"{self.level:g}% interval", self.bounds) if self.bounds else None
         return forecast_figure(
-            "Forecast", self.window, self.first_row, self.targets, self.values, band
+            "Forecast", self.windows, self.targets, self.values, self.level, self.bounds
         )
 
 
-def row_labels(series: Panel, first_row: int = 0) -> tuple[str, pd.Index]:
-    """The name and the contents of an output's first column."""
-    if series.times is None:
-        return "row", pd.RangeIndex(first_row, first_row + len(series))
-    names = series.schema.time_columns
-    return names[0] if len(names) == 1 and not names[0].startswith(
-        "Unnamed"
-    ) else "time", series.times
+def labelled(frame: pd.DataFrame, panel: Panel, rows: Rows, first_row: int = 0) -> pd.DataFrame:
+    """Put the ids and the times of the panel's `rows` in front of the columns of `frame`."""
+    names = panel.schema.time_columns
+    own = len(names) == 1 and not names[0].startswith("Unnamed")
+    if panel.times is None:
+        frame.insert(0, "row", first_row + rows, allow_duplicates=True)
+    else:
+        frame.insert(0, names[0] if own else "time", panel.times[rows], allow_duplicates=True)
+    series = interval_of(panel.offsets, rows)
+    for place, (name, ids) in enumerate(panel.ids.items()):
+        frame.insert(place, name, ids.array[series], allow_duplicates=True)
+    return frame
 
 
 def _in_zone_of(trained: Panel, series: Panel) -> Panel:
@@ -74,7 +79,7 @@ def _in_zone_of(trained: Panel, series: Panel) -> Panel:
         isinstance(trained.times, pd.DatetimeIndex) and isinstance(series.times, pd.DatetimeIndex)
     ) or not (trained.times.tz and series.times.tz):
         return series
-    if Step(str(series.schema.freq)).on_wall_clock:
+    if series.step and series.step.on_wall_clock:
         return series
     # Where both files give local offsets, the new one knows best when the clocks changed.
     if trained.times.tz.utcoffset(None) and series.times.tz.utcoffset(None):
@@ -83,14 +88,9 @@ def _in_zone_of(trained: Panel, series: Panel) -> Panel:
     return replace(series, times=times, local_times=times.tz_localize(None))
 
 
-def _file_has_changed(stored: Checkpoint) -> bool:
-    dataset = stored.dataset
-    try:
-        return (
-            dataset.source == "table" and file_checksum(Path(dataset.path)) != stored.data_checksum
-        )
-    except OSError:  # a checkpoint needs no file
-        return False
+def _warn(messages: list[str]) -> None:
+    for message in messages:
+        warnings.warn(message, stacklevel=4)
 
 
 class Forecaster:
@@ -109,81 +109,100 @@ class Forecaster:
     def predict(
         self, data: Data | None = None, *, level: float | None = None, **options: Any
     ) -> pd.DataFrame:
-        """Continue `data`, or the training file: the time, then each target in original units.
+        """Continue `data`, or the training file: any ids, the time, then each target.
 
         `level=80` adds `<target>_lo80` and `<target>_hi80`. `options` are `dataset.*` keys for a
-        table that is written otherwise than the training file was.
+        table that is written otherwise than the training file was. A warning names any series
+        that gets no forecast.
         """
         return self.forecast(data, level=level, **options).frame()
 
-    def read(self, data: Data, **options: Any) -> tuple[Panel, list[str]]:
+    def read(self, data: Data, **options: Any) -> tuple[Recent, list[str]]:
         """Read a table into the model's columns, with notes on how it was understood."""
-        stored = self.checkpoint
-        series, notes = tables.read(data, stored.tail.schema, **options)
-        series = series.select(stored.tail.columns, "The model needs all its inputs")
-        if (empty := np.isnan(series.values).all(axis=0)).any():
+        stored, trained = self.checkpoint, self.checkpoint.tail.series
+        panel, notes = tables.read(data, trained.schema, **options)
+        panel = panel.select(trained.columns, "The model needs all its inputs")
+        if (empty := np.isnan(panel.values).all(axis=0)).any():
             raise UserError(
-                f"Column {series.columns[empty.argmax()]} has no value. The model needs it."
+                f"Column {panel.columns[empty.argmax()]} has no value. The model needs it."
             )
-        return _in_zone_of(stored.tail, series), notes
+        panel = replace(_in_zone_of(trained, panel), static=panel.static[trained.static.columns])
+        panel = from_first_values(panel, stored.shape.scored)
+        ends = observed_ends(panel, stored.shape.scored)
+        if options.get("missing", trained.schema.options.get("missing")) not in ((), []):
+            known, deviation = stored.known(panel), np.atleast_2d(stored.predictor.scaler.deviation)
+            units = np.nan_to_num(deviation[known]) * (known >= 0)[:, None]
+            panel, glitches = without_glitches(panel, units)
+            _warn(glitches)
+        return Recent(panel, ends, np.zeros_like(ends)), notes
+
+    def first_tick(self, panel: Panel) -> int:
+        """The tick of the first of new rows without times, which says their place in the season."""
+        stored = self.checkpoint
+        if stored.season is None:
+            return 0
+        if (row := matching_row(stored.tail, panel.values)) is not None:
+            return row
+        values = stored.predictor.scaler.apply(panel.values)[:, : stored.shape.variates]
+        return best_phase(stored.season, values)
 
     def forecast(
         self, data: Data | None = None, *, level: float | None = None, **options: Any
     ) -> Forecast:
         stored, shape = self.checkpoint, self.checkpoint.shape
-        predictor = stored.predictor
-        if data is None and _file_has_changed(stored):
-            warnings.warn(
-                "The data file has changed since training. This continues it as it was then; "
-                "give it as data (--data) to continue it from where it ends now.",
-                stacklevel=3,
-            )
-        series, notes = (stored.tail, []) if data is None else self.read(data, **options)
-        start = series.observed_until(shape.scored) - shape.seq_len
-        window = self._window(series, start)
-        # The first row may hold what was carried forward into it.
-        if (
-            shape.seq_len > 1
-            and (stale := np.isnan(window.values[1 : shape.seq_len]).all(axis=0)).any()
-        ):
-            names = ", ".join(np.array(window.columns)[stale])
-            warnings.warn(f"No recent value, so an older one stands in: {names}.", stacklevel=3)
-        first_row = start + (stored.tail_start if data is None else 0)
-        store = WindowStore(window, predictor.scaler, shape, first_row)
-        batch, _ = store.gather(torch.tensor([shape.seq_len]))
-        batch = batch._replace(position=batch.position + first_row)
+        recent, shift = stored.tail, 0
+        notes: list[str] = []
+        if data is None:
+            data, notes = self._own_file()
+        if data is not None:
+            recent, read = self.read(data, **options)
+            notes, shift = notes + read, self.first_tick(recent.series)
+        if not recent.series.has_ids and (found := recent.ends[0]) < stored.tail.ends[0]:
+            raise UserError(f"Too few rows: {stored.tail.ends[0]} needed, {found} found.")
+        windows, remarks = forecast_windows(recent, shape)
+        _warn(remarks)
 
-        prediction = predictor(batch)
+        panel = windows.series
+        starts, known = panel.offsets[:-1], stored.known(panel)
+        scaler = stored.predictor.scaler.completed(
+            panel, known, starts, windows.ends, shape.variates
+        )
+        store = WindowStore(
+            panel, scaler, shape, padded=True, first_row=int(windows.first_rows[0]) + shift
+        )
+        parts = []
+        for batch, _ in Windows(store, windows.ends, _SERIES_AT_ONCE).batches():
+            origins = store.origins(batch)
+            batch = batch._replace(
+                position=batch.position + torch.from_numpy(windows.first_rows)[batch.series]
+            )
+            parts.append([store.in_original_units(origins, x) for x in self._outputs(batch, level)])
+        values, *bounds = np.concatenate(parts, 1)
+        if bounds:  # rounding must not move a bound past the forecast
+            bounds = [np.minimum(bounds[0], values), np.maximum(bounds[1], values)]
+        return Forecast(windows, stored.targets, values, level, tuple(bounds), notes)
+
+    def _outputs(self, batch: Batch, level: float | None) -> list[torch.Tensor]:
+        predictor = self.checkpoint.predictor
+        with self.checkpoint.blaming_edited_code():
+            prediction = predictor(batch)
         interval = () if level is None else predictor.interval(batch, prediction, level)
-        scaler = predictor.scaler.select(shape.scored)
-        values, *bounds = (scaler.undo(x[0].numpy()) for x in (prediction.point, *interval))
-        return Forecast(window, first_row, stored.targets, values, level, tuple(bounds), notes)
+        return [prediction.point, *interval]
 
-    def _window(self, series: Panel, start: int) -> Panel:
-        shape = self.checkpoint.shape
-        end, stop = start + shape.seq_len, start + shape.seq_len + shape.pred_len
-        first = max((row for row in series.breaks if row < end), default=0)
-        if start < first:
-            where = " after the last long gap (see dataset.max_gap)" * bool(first)
-            raise UserError(f"Too few rows{where}: {shape.seq_len} needed, {end - first} found.")
-        known = tail_of(series, start, min([stop, *(row for row in series.breaks if row >= end)]))
-        for index in range(shape.variates, len(series.columns)):
-            ahead = np.count_nonzero(~np.isnan(known.values[shape.seq_len :, index]))
-            if ahead < shape.pred_len:
-                raise UserError(
-                    f"The model needs {series.columns[index]} for {shape.pred_len} rows past the "
-                    f"last target value, and {ahead} are there. Add them, without targets."
-                )
-
-        values = np.full((stop - start, len(series.columns)), np.nan)
-        values[: len(known)] = known.values
-        times, clock = known.times, known.clock
-        if isinstance(times, pd.DatetimeIndex) and clock is not None and len(known) < len(values):
-            ahead_times = Step(str(series.schema.freq)).after(
-                times[-1], np.arange(1, len(values) - len(known) + 1)
-            )
-            times, clock = (
-                pd.DatetimeIndex(times.append(ahead_times)),
-                pd.DatetimeIndex(clock.append(ahead_times.tz_localize(None))),
-            )
-        return replace(known, values=values, times=times, local_times=clock, breaks=())
+    def _own_file(self) -> tuple[Data | None, list[str]]:
+        """The training file, if it has changed. Otherwise the stored rows serve."""
+        stored = self.checkpoint
+        if stored.dataset.source != "table":
+            return None, []
+        if (path := stored.data_file()) is None:
+            return None, [
+                f"{stored.dataset.path} is gone. This continues it as it was at training."
+            ]
+        try:
+            if file_checksum(path) == stored.data_checksum:
+                return None, []
+        except OSError as error:
+            raise UserError(f"Cannot open {path}: {error.strerror}.") from None
+        return path, [
+            f"{path} has changed since training. This continues it from where it ends now."
+        ]

@@ -32,6 +32,11 @@ def build_model(options: dict[str, Any], shape: DataShape) -> nn.Module:
             "This model cannot use known-future columns. Drop dataset.future, or use an inverted "
             "Transformer or TiDE."
         )
+    if shape.static and not as_model(model).uses_static:
+        raise UserError(
+            "This model cannot use static attributes. Drop dataset.static, or use an inverted "
+            "Transformer or TiDE."
+        )
     return model
 
 

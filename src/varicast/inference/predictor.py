@@ -8,13 +8,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from varicast.batch import Batch, DataShape, Prediction, pick
+from varicast.batch import Batch, DataShape, Prediction, centred, pick
+from varicast.data.outliers import limit_spikes
 from varicast.data.scaler import Scaler
 from varicast.data.windows import CPU, Windows
 from varicast.inference.intervals import Intervals, Spread, calibration_windows
 from varicast.inference.model import build_model, scored
 from varicast.layers.precision import in_fp32
-from varicast.models.base import Model, as_model
+from varicast.models.base import Model, ScoredBatch, as_model
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Predictor:
     seed: int
     intervals: Intervals | None = None
     """None until it is calibrated."""
+    conditions_inputs: bool = False
+    """Whether the model sees lone spikes cut down, and a panel's windows centred."""
     device: torch.device = CPU
 
     @classmethod
@@ -56,7 +59,16 @@ class Predictor:
         exact = torch.backends.cudnn.flags(True, allow_tf32=False) if on_cuda else nullcontext()
         with exact, in_fp32(batch.past.device), torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.seed)
-            return scored(self.model(batch), self.shape, batch)
+            inputs, level = self.inputs(batch)
+            prediction = scored(self.model(inputs), self.shape, batch)
+        return prediction if level is None else prediction.map(lambda values: values + level)
+
+    def inputs(self, batch: Batch) -> tuple[Batch, Tensor | None]:
+        """The batch as the model sees it, and any level that was taken from the targets."""
+        if not self.conditions_inputs:
+            return batch, None
+        batch = batch._replace(past=limit_spikes(batch.past))
+        return centred(batch, self.shape.targets) if self.shape.panel else (batch, None)
 
     def truth(self, batch: Batch, future: Tensor) -> Tensor:
         """What the model is scored against: the future, unless it has a `truth` of its own."""
@@ -64,7 +76,7 @@ class Predictor:
         return future if own is None else pick(own, self.shape.targets)
 
     def spread(self, batch: Batch, prediction: Prediction) -> Spread:
-        past = pick(batch.past, self.shape.targets)
+        past = pick(self.inputs(batch)[0].past, self.shape.targets)
         return Spread.of(past, prediction, self.hooks.quantile_levels)
 
     def radius(self, level: float) -> Tensor:
@@ -83,9 +95,13 @@ def calibrate(predictor: Predictor, validation: Windows) -> Predictor:
     """Call the model's `calibrate` hook, then fit its intervals, on a sample of the windows."""
     windows = calibration_windows(validation)
     batches = windows.batches(predictor.device)
-    predictor.hooks.calibrate(
-        (batch, predictor(batch).point, predictor.truth(batch, future)) for batch, future in batches
-    )
+
+    def as_model_sees(batch: Batch, future: Tensor) -> ScoredBatch:
+        inputs, level = predictor.inputs(batch)
+        point, truth = predictor(batch).point, predictor.truth(batch, future)
+        return (inputs, point, truth) if level is None else (inputs, point - level, truth - level)
+
+    predictor.hooks.calibrate(as_model_sees(*sample) for sample in batches)
 
     def ratios(batch: Batch, future: Tensor) -> Tensor:
         prediction = predictor(batch)

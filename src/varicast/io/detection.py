@@ -38,7 +38,7 @@ def detect_schema(table: Table, options: TableOptions) -> tuple[TableSchema, Rec
     melted = None if undated else melt(table, options.time_column, missing_words(options))
     table = melted.table if melted else table
     # A run's config also says which columns are data.
-    words = (getattr(options, key, None) or () for key in ("target", "columns", "future"))
+    words = (getattr(options, key, None) or () for key in ("target", "columns", "future", "static"))
     wanted = {word.casefold() for names in words for word in names}
     data = [name for name in table.names if name.casefold() in wanted]
 

@@ -1,13 +1,17 @@
 """Write forecasts, a part at a time. A file takes its name only when it is whole."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
+from pandas.api.types import is_string_dtype
 from torch import Tensor
 
 from varicast.errors import UserError
@@ -24,11 +28,50 @@ def _writing(path: Path) -> Iterator[ExitStack]:
         with ExitStack() as stack:
             yield stack
     except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from None
+        raise UserError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def _as_text(frame: pd.DataFrame) -> pd.DataFrame:
+    """Keep a spreadsheet from running names and ids as formulas. Negative numbers are none."""
+    frame = frame.rename(columns=spreadsheet_text)
+    for place in [i for i, kind in enumerate(frame.dtypes) if is_string_dtype(kind)]:
+        ids = frame.iloc[:, place]
+        odd = {x: spreadsheet_text(x) for x in ids.unique() if not re.fullmatch(r"-[\d.]+", x)}
+        frame.isetitem(place, ids.map(odd).fillna(ids).array)
+    return frame
+
+
+def _is_earlier_output(path: Path, frame: pd.DataFrame, horizon: int | None, ids: int) -> bool:
+    """Whether the file has the frame's columns, bounds aside, and at most `horizon` rows an id."""
+
+    def names(columns: Iterable[str]) -> list[str]:
+        return [spreadsheet_text(x) for x in columns if not re.search(r"_(lo|hi)[\d.]+$", x)]
+
+    try:
+        if path.suffix.lower() == ".parquet":
+            header = pa.parquet.read_schema(path).names
+            read = partial(pd.read_parquet, path, columns=header[: ids + 1])
+        else:
+            options: Any = {
+                "sep": _SEPARATORS[path.suffix.lower()],
+                "dtype": str,
+                "na_filter": False,
+            }
+            header = pd.read_csv(path, header=None, nrows=1, **options).iloc[0].tolist()
+            read = partial(pd.read_csv, path, usecols=range(ids + 1), **options)
+        if names(header) != names(frame.columns) or horizon is None:
+            return names(header) == names(frame.columns)
+        labels = read().iloc[:, :ids]
+        return bool((labels.value_counts() <= horizon).all()) if ids else len(labels) <= horizon
+    except ValueError:  # it is no such table, or is empty
+        return path.stat().st_size == 0
 
 
 @contextmanager
-def table_writer(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
+def table_writer(
+    path: Path, *, force: bool = False, horizon: int | None = None, ids: int = 0
+) -> Iterator[Callable[[pd.DataFrame], None]]:
+    """Without `force`, it replaces only an earlier output. The first `ids` columns name series."""
     kind = path.suffix.lower()
     if kind not in (*_SEPARATORS, ".parquet"):
         raise UserError(f"Cannot write {path}: name a .csv, .tsv or .parquet file.")
@@ -37,7 +80,19 @@ def table_writer(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
         parquet: list[pa.parquet.ParquetWriter] = []
 
         def write(frame: pd.DataFrame) -> None:
+            first = not (parquet or file.tell())
+            if (
+                first
+                and path.is_file()
+                and not (force or _is_earlier_output(path, frame, horizon, ids))
+            ):
+                raise UserError(
+                    f"{path} exists, and is not an earlier forecast of this kind. Name another "
+                    "file, or add --force to replace it."
+                )
             if kind == ".parquet":
+                if not frame.columns.is_unique:
+                    raise UserError(f"Cannot write {path}: two columns share a name. Use .csv.")
                 table = pa.Table.from_pandas(frame, preserve_index=False)
                 if not parquet:
                     parquet.append(
@@ -45,10 +100,7 @@ def table_writer(path: Path) -> Iterator[Callable[[pd.DataFrame], None]]:
                     )
                 parquet[0].write_table(table)
             else:
-                header = file.tell() == 0 and [spreadsheet_text(name) for name in frame.columns]
-                text = frame.to_csv(
-                    sep=_SEPARATORS[kind], index=False, header=header, float_format="%.9g"
-                )
+                text = _as_text(frame).to_csv(sep=_SEPARATORS[kind], index=False, header=first)
                 file.write(text.encode())
 
         yield write

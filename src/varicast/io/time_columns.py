@@ -30,7 +30,8 @@ def find_time_columns(frame: pd.DataFrame, values: Collection[str] = ()) -> tupl
     counts = {name: frame[name].iloc[:: 1 + len(frame) // 5003].nunique() for name in stamps}
     stamp = max(counts, key=counts.__getitem__, default=None)
     if stamp and counts[stamp] > 1:
-        return (stamp, *_time_of_day(frame, [stamp], clocks))
+        free = frame[[name for name in kinds if name == stamp or name not in values]]
+        return (stamp, *_time_of_day(free, [stamp], clocks))
 
     others = [name for name in kinds if name not in (*stamps, *clocks, *values)]
     formats = {name: form for name in others if (form := _date_format(frame[name]))}

@@ -14,6 +14,7 @@ ScoredBatch = tuple[Batch, Tensor, Tensor]
 
 _HOOKS = ("estimate", "prepare", "calibrate", "members", "truth")
 _CAPABILITIES = (
+    "uses_static",
     "shapes_follow_values",
     "mixes_windows",
     "tokens_are_variates",
@@ -27,6 +28,8 @@ class Model(nn.Module):
 
     uses_covariates: bool = False
     """Whether it reads `batch.covariates`."""
+    uses_static: bool = False
+    """Whether it reads `batch.static`."""
     shapes_follow_values: bool = False
     """Whether its tensors' sizes depend on the data, which rules out CUDA graphs."""
     mixes_windows: bool = False

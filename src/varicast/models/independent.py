@@ -19,8 +19,15 @@ class Independent(Wrapper):
 
     def transform(self, batch: Batch) -> tuple[Batch, Callable[[Tensor], Tensor]]:
         windows, _, variates = batch.past.shape
-        shared = (field.repeat_interleave(variates, 0) for field in batch[1:])
-        inputs = Batch(self.transform_targets(batch, batch.past), *shared)
+        fields = {name: field for name, field in batch._asdict().items() if field is not None}
+        inputs = Batch(
+            **{
+                name: self.transform_targets(batch, field)
+                if name in ("past", "observed")
+                else field.repeat_interleave(variates, 0)
+                for name, field in fields.items()
+            }
+        )
         return inputs, lambda output: output[..., 0].unflatten(-2, (windows, variates)).mT
 
     def transform_targets(self, batch: Batch, values: Tensor) -> Tensor:
@@ -31,6 +38,6 @@ class Independent(Wrapper):
 
     def calibrate(self, windows: Iterable[ScoredBatch]) -> bool:
         return super().calibrate(
-            (batch._replace(past=pick(batch.past, self.targets)), forecast, truth)
+            (batch._replace(past=pick(batch.past, self.targets), observed=None), forecast, truth)
             for batch, forecast, truth in windows
         )

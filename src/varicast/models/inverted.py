@@ -9,6 +9,7 @@ from varicast.batch import Batch, DataShape
 from varicast.layers.attention import Kernel
 from varicast.layers.blocks import Stack
 from varicast.layers.parts import Parts
+from varicast.layers.static import StaticEmbedding
 from varicast.models.ablations import BlockAblation
 from varicast.models.base import Model
 
@@ -21,7 +22,7 @@ class InvertedTransformer(Model):
     is known in advance is a token too, made from its look-back and its horizon.
     """
 
-    uses_covariates = True
+    uses_covariates = uses_static = True
     tokens_are_variates = True
 
     def __init__(
@@ -46,10 +47,13 @@ class InvertedTransformer(Model):
             known = nn.Linear(shape.seq_len + shape.pred_len, parts.d_model)
             self.embed_known = nn.Sequential(known, nn.Dropout(parts.dropout))
         self._ends_per_token = ablation.ends_per_token
+        self.embed_static = StaticEmbedding(shape.static, parts.d_model) if shape.static else None
 
     def forward(self, batch: Batch) -> Tensor:
         # Variates have no order, so the tokens get no position encoding.
         tokens = self.embed(torch.cat([batch.past.mT, batch.past_calendar.mT], 1))  # [B, N + C, D]
+        if self.embed_static:
+            tokens = tokens + self.embed_static(batch.static).to(tokens.dtype)
         if batch.covariates.shape[-1]:
             tokens = torch.cat([tokens, self.embed_known(batch.covariates.mT)], 1)
         # Nothing is forecast from the other tokens, so they go as early as they can.

@@ -15,6 +15,7 @@ from varicast.layers.kernels.exact import FullAttention
 from varicast.layers.norm import InstanceNorm
 from varicast.layers.parts import Parts
 from varicast.layers.seasons import SeasonalProfile
+from varicast.layers.static import StaticEmbedding
 from varicast.models.base import Model, ScoredBatch
 from varicast.models.options import Rate
 
@@ -53,25 +54,32 @@ class Member(nn.Module):
         self.refine = FeedForward(d_model, parts.d_ff, parts.dropout, parts.activation)
         self.head = _zeroed(nn.Linear(d_model, shape.pred_len))
         self.skip = _zeroed(nn.Linear(shape.seq_len, shape.pred_len))
+        self.embed_static = StaticEmbedding(shape.static, d_model) if shape.static else None
         if shape.covariates:
             known = nn.Linear(shape.seq_len + shape.pred_len, d_model)
             self.embed_known = nn.Sequential(known, nn.Dropout(parts.dropout))
 
-    def forward(self, series: Tensor, phase: Tensor, known: Tensor) -> Tensor:
+    def forward(
+        self, series: Tensor, phase: Tensor, known: Tensor, static: Tensor | None
+    ) -> Tensor:
         match self.view:
             case "normalised":
                 norm, normalised = InstanceNorm.fit_apply(series.mT)
-                return norm.undo(self._forecast(normalised.mT, phase, known).mT).mT
+                return norm.undo(self._forecast(normalised.mT, phase, known, static).mT).mT
             case "anchored":
                 last = series[..., -1:]
-                return self._forecast(series - last, phase, known) + last
-        return self._forecast(series, phase, known).float()
+                return self._forecast(series - last, phase, known, static) + last
+        return self._forecast(series, phase, known, static).float()
 
-    def _forecast(self, series: Tensor, phase: Tensor, known: Tensor) -> Tensor:
+    def _forecast(
+        self, series: Tensor, phase: Tensor, known: Tensor, static: Tensor | None
+    ) -> Tensor:
         series = series * self.age_weights
         tokens = self.embed(series)
         tokens = tokens + self.variates.to(tokens.dtype) + self.phase(phase)[:, None]
         tokens = tokens + self.own_phase(phase).view_as(tokens)
+        if self.embed_static:
+            tokens = tokens + self.embed_static(static).to(tokens.dtype)
         inputs = torch.cat([tokens, self.embed_known(known)], 1) if known.shape[1] else tokens
         encoded = self.blocks(inputs, keep=slice(series.shape[1])) + tokens
         return self.head(encoded + self.refine(encoded)) + self.skip(series)
@@ -80,7 +88,7 @@ class Member(nn.Module):
 class ITransformerPlus(Model):
     """A weighted mean of members that are trained side by side, each on its own loss."""
 
-    uses_covariates = True
+    uses_covariates = uses_static = True
     tokens_are_variates = True
     speeds: Tensor
     shares: Tensor
@@ -117,7 +125,7 @@ class ITransformerPlus(Model):
         self.profile.estimate(rows, ticks)
         self._walks = walks_at_random(rows.T)
         raw = self.views.count("raw")
-        if 0 < raw < len(self.views):
+        if 0 < raw < len(self.views) and not self._shape.panel:  # whose windows are centred
             # The raw view pulls toward the training mean: ruinous for a series that drifts.
             share = steadiness(rows.T.double() - self.profile.at(ticks), self.lengths[0])
             own, other = share / raw, (1 - share) / (len(self.views) - raw)
@@ -144,7 +152,7 @@ class ITransformerPlus(Model):
         phase = torch.cat([angles.sin(), angles.cos()], 1)
         known = InstanceNorm.fit_apply(batch.covariates)[1].mT
         series = batch.past.mT - before
-        return [(member(series, phase, known) + after).mT for member in self.ensemble]
+        return [(member(series, phase, known, batch.static) + after).mT for member in self.ensemble]
 
     def forward(self, batch: Batch) -> Tensor:
         doubt = self.doubt[:, None]

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from varicast.batch import Batch, DataShape
 from varicast.layers.linear import LinearMap
 from varicast.layers.norm import InstanceNorm
+from varicast.layers.static import StaticEmbedding
 from varicast.models.base import Model
 from varicast.models.options import Rate
 
@@ -57,7 +58,7 @@ class TiDE(Model):
         narrow_norms: bool,
     ) -> None:
         super().__init__()
-        self.uses_covariates = not narrow_norms
+        self.uses_covariates = self.uses_static = not narrow_norms
         features = len(shape.calendar) + shape.covariates
         width = feature_width if features else 0
         self.project = (
@@ -75,6 +76,7 @@ class TiDE(Model):
         )
         self.temporal = DenseBlock(step_width + width, d_ff, 1, dropout, norm=narrow_norms)
         self.skip = nn.Linear(shape.seq_len, shape.pred_len)
+        self.embed_static = StaticEmbedding(shape.static, d_model) if shape.static else None
 
     def forward(self, batch: Batch) -> Tensor:
         norm, past = InstanceNorm.fit_apply(batch.past)
@@ -84,5 +86,8 @@ class TiDE(Model):
             covariates = InstanceNorm.fit_apply(batch.covariates)[1]
             known = self.project(torch.cat([calendar, covariates], -1))[:, None]  # [B, 1, L + T, w]
             whole, future = known.flatten(2), known[:, :, past.shape[1] :]
-        steps = self.decode(self.encode(past.mT, whole))  # [B, N, T, step_width]
+        encoded = self.encode(past.mT, whole)
+        if self.embed_static:
+            encoded = encoded + self.embed_static(batch.static)
+        steps = self.decode(encoded)  # [B, N, T, step_width]
         return norm.undo((self.temporal(steps, future)[..., 0] + self.skip(past.mT)).mT)

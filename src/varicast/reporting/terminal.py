@@ -67,22 +67,39 @@ def print_scores(scored: Sequence[tuple[str, str, dict[str, Any] | None]]) -> No
             f"{s['mse']:.6f}",
             f"{s['mae']:.6f}",
             f"{s['original']['mae']:.6g}",
+            f"{s['mase']:.3f}" if s.get("mase") is not None else "",
             f"{s['windows']:,}",
         ]
         for name, split, s in scored
         if s
     ]
-    print_rows(["forecast", "split", "MSE", "MAE", "MAE in own units", "windows"], rows, labels=2)
+    print_rows(
+        ["forecast", "split", "MSE", "MAE", "MAE in own units", "MASE", "windows"], rows, labels=2
+    )
     for _, split, scores in scored:
         if scores and "coverage" in scores:
             say(f"The 80% intervals hold {scores['coverage']['80']:.1%} of the values ({split}).")
 
 
+def baselines(scores: dict[str, Any], split: str) -> list[tuple[str, str, dict[str, Any] | None]]:
+    """Rows for `print_scores`. Without a season, the two naive forecasts are one."""
+    naive, seasonal = scores["naive"], scores.get("seasonal_naive")
+    return [
+        ("repeat last value", split, naive),
+        ("repeat last season", split, None if seasonal == naive else seasonal),
+    ]
+
+
 def print_summary(record: Record) -> None:
-    """One run's scores, beside those of repeating the last value."""
+    """One run's scores, beside those of the naive forecasts."""
     model, last = record["model"], "test" if record["test"] else "validation"
-    naive = ("repeat last value", last, record["naive"])
-    print_scores([(model, "validation", record["val"]), (model, "test", record["test"]), naive])
+    print_scores(
+        [
+            (model, "validation", record["val"]),
+            (model, "test", record["test"]),
+            *baselines(record, last),
+        ]
+    )
     for note in record["notes"]:
         say(note)
     if record["params"]:

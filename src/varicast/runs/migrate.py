@@ -99,8 +99,10 @@ def _result_1_to_2(stored: Stored) -> Stored:
 
 
 def _checkpoint_1_to_2(stored: Stored) -> Stored:
-    """Format 1 held the whole config, and not where the fitted rows end."""
-    settings = stored["settings"]
+    """Format 1 held the whole config and one series, and not where the fitted rows end."""
+    settings, tail = stored["settings"], dict(stored["tail"])
+    tail |= {"offsets": [0, len(tail["values"])], "ends": [stored["shape"]["seq_len"]]}
+    tail |= {"first_rows": [tail.pop("start")], "ids": {}, "static": {}}
     return {key: value for key, value in stored.items() if key != "settings"} | {
         "name": settings["choices"]["model"],
         "model": _with_group_nodes(settings["model"]),
@@ -108,10 +110,13 @@ def _checkpoint_1_to_2(stored: Stored) -> Stored:
         "seed": settings["seed"],
         "batch_size": settings["batch_size"],
         "cpu_only": settings["trainer"].get("accelerator") == "cpu",
-        "dataset": settings["dataset"],
+        "dataset": settings["dataset"] | {"layout": "wide"},
         "data_dir": settings["data_dir"],
         "data_from_run": None,
-        "fitted_until": _end_of_validation(stored),
+        "fitted_until": [_end_of_validation(stored)],
+        "tail": tail,
+        "season": None,
+        "conditions_inputs": False,
     }
 
 

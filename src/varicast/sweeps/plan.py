@@ -98,13 +98,17 @@ def identify(job: Job) -> Planned:
     once("components", settings, _COMPONENTS, lambda: check_components(settings))
     parts = once("code", settings, {"model", *_COMPONENTS}, lambda: _code_of(settings))
     loaded = loaded_data(settings)
-    if job.chooses_seq_len:
+    if rule := job.chooses_seq_len:
         seq_len = once(
-            "look-back", settings, DECIDING, lambda: choose_seq_len(loaded, job.settings)
+            "look-back",
+            settings,
+            DECIDING,
+            lambda: choose_seq_len(loaded, job.settings, rule),
+            rule,
         )
         settings = settings.model_copy(update={"seq_len": seq_len})
         overrides = (*(x for x in job.overrides if key_of(x) != "seq_len"), f"seq_len={seq_len}")
-        job = replace(job, settings=settings, overrides=overrides, chooses_seq_len=False)
+        job = replace(job, settings=settings, overrides=overrides, chooses_seq_len=None)
     start = settings.ckpt_path and once(
         "start", settings, {"ckpt_path"}, lambda: _start_of(settings)
     )

@@ -72,9 +72,7 @@ def fit(
     """Train the predictor's weights, if it has any, from where an earlier attempt stopped."""
     device = placement_of(settings).device
     params = sum(weight.numel() for weight in predictor.model.parameters() if weight.requires_grad)
-    module = ForecastModule(
-        predictor, settings, masked=dataset.train.store.has_missing, parts=parts
-    )
+    module = ForecastModule(predictor, settings, masked=dataset.train.store.masked, parts=parts)
     memory, best = PeakMemory(device), BestWeights(settings.early_stopping)
     stats = RunStats(memory, None if bar or not is_leader() else folder.progress)
     callbacks: list[Callback] = [

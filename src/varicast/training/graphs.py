@@ -69,7 +69,7 @@ class Graphed:
         self._graph: torch.cuda.CUDAGraph | None = None
 
     def __call__(self, batch: Batch, truth: Tensor) -> Tensor:
-        given = [*batch, truth]
+        given = [field for field in (*batch, truth) if field is not None]
         if not self._inputs:
             self._inputs = [field.clone() for field in given]
             self._capture()

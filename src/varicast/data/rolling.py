@@ -1,0 +1,155 @@
+"""Splits that fit the data: those of panels, and `dataset.split=auto`.
+
+Where rows are few, a look-back is padded, and a horizon is cut at the end of its split.
+"""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from varicast.batch import DataShape
+from varicast.config.schema import SeriesConfig
+from varicast.data.splits import TITLES, Split, make_splits
+from varicast.data.timeline import (
+    Rows,
+    have_ended,
+    interval_of,
+    last_ticks,
+    ranges,
+    row_labels,
+    stretch_edges,
+    ticks_of,
+)
+from varicast.errors import UserError
+from varicast.io.panel import Panel
+
+# `auto` gives a panel no more held-out rows than make this many windows in each split.
+_ENOUGH_HELD_OUT = 2000
+_ENOUGH_TO_TRAIN = 100
+ROWS_TO_SCALE = 8
+
+
+def _windows_per_series(panel: Panel) -> int:
+    return math.ceil(_ENOUGH_HELD_OUT / panel.series_count) if panel.has_ids else len(panel)
+
+
+def _fewest_windows(panel: Panel, pred_len: int) -> int:
+    return min(pred_len // 2 + 1, _windows_per_series(panel))
+
+
+def _auto_spans(panel: Panel, steps: Rows, pred_len: int) -> tuple[Rows, Rows]:
+    """10% for validation and 20% for test, or what the horizon needs, up to a quarter each."""
+
+    def span(share: Rows, windows: int) -> Rows:
+        wanted = share.clip(pred_len - 1 + windows, pred_len - 1 + _windows_per_series(panel))
+        room = np.where(pred_len <= steps // 4, steps // 4, np.maximum(steps // 6, 1))
+        return np.minimum(wanted, room)
+
+    val = steps - 7 * steps // 10 - steps // 5
+    return span(val, _fewest_windows(panel, pred_len)), span(steps // 5, 1)
+
+
+def _given_spans(steps: Rows, split: tuple[float, float, float]) -> tuple[Rows, Rows]:
+    if all(isinstance(part, int) for part in split):
+        return np.full_like(steps, split[1]), np.full_like(steps, split[2])
+    train, test = (
+        np.array([int(Fraction(str(share)) * n) for n in steps.tolist()]) for share in split[::2]
+    )
+    return steps - train - test, test
+
+
+def split_borders(panel: Panel, ends: Rows, config: SeriesConfig, pred_len: int) -> Rows:
+    """[4, S]: each series' first row, and the rows at which its three splits end.
+
+    Dated series share their cut-off times. Others are cut from their own ends.
+    """
+    starts = panel.offsets[:-1]
+    steps, shared = ends - starts, panel.has_ids and panel.clock is not None
+    if shared:
+        ticks, present = ticks_of(panel, row_labels(panel)), last_ticks(panel, ends)[1]
+        ages = (present + 1 - ticks[starts])[(steps > 0) & ~have_ended(panel, ends, pred_len)]
+        whole = np.median(ages) if config.split == "auto" else present + 1 - ticks.min()
+        steps = np.array([int(whole)])
+    if config.split == "auto":
+        val, test = _auto_spans(panel, steps, pred_len)
+    else:
+        val, test = _given_spans(steps, config.split)
+    cuts = [
+        starts + np.add.reduceat(ticks <= present - held, starts, dtype=np.int32)
+        if shared
+        else ends - held
+        for held in (val + test, test)
+    ]
+    if not test.any():
+        cuts[1] = ends
+    return np.stack([starts, *cuts, ends]).clip(starts, ends)
+
+
+def _scaling_stops(panel: Panel, train_stops: Rows) -> Rows:
+    """[S]: where the rows that scale each series end. A young one takes its first few."""
+    starts = panel.offsets[:-1]
+    lengths = train_stops - starts
+    usual = np.median(lengths[lengths > 0]) if lengths.any() else 1
+    few = np.minimum(starts + min(ROWS_TO_SCALE, int(usual)), panel.offsets[1:])
+    return np.maximum(train_stops, few)
+
+
+def padded_origins(
+    panel: Panel, starts: Rows, stops: Rows, pred_len: int, fewest: int, *, history: int = 1
+) -> Rows:
+    """The windows whose targets lie from `starts` to `stops`, and which span no long gap.
+
+    Horizons are cut short only to give a stretch its `fewest` windows. Each window has `history`
+    rows before it, or half of a shorter stretch.
+    """
+    edges = stretch_edges(panel)
+    series = interval_of(panel.offsets, edges[:-1])
+    stop = np.minimum(stops[series], edges[1:])
+    first = np.maximum(starts[series], edges[:-1] + ((stop - edges[:-1]) // 2).clip(1, history))
+    return ranges(first, np.maximum(stop - pred_len + 1, np.minimum(stop, first + fewest)))
+
+
+def split_panel(
+    panel: Panel, ends: Rows, config: SeriesConfig, shape: DataShape
+) -> dict[str, Split]:
+    """The windows of any data. One table with a given split must hold whole windows."""
+    seq_len, pred_len = shape.seq_len, shape.pred_len
+    if not panel.has_ids and config.split != "auto":
+        return make_splits(int(ends[0]), config, seq_len, pred_len, panel.breaks)
+    borders, fewest = split_borders(panel, ends, config, pred_len), _fewest_windows(panel, pred_len)
+    if not panel.has_ids and (counts := np.diff(borders[:, 0])).all():
+        try:
+            given = config.model_copy(update={"split": tuple(counts.tolist())})
+            whole = make_splits(int(ends[0]), given, seq_len, pred_len, panel.breaks)
+            if (
+                len(whole["train"].origins) >= _ENOUGH_TO_TRAIN
+                and len(whole["val"].origins) >= fewest
+            ):
+                return whole
+        except UserError:
+            pass
+
+    starts, train_stops, val_stops, _ = borders
+    scaled = _scaling_stops(panel, train_stops)
+    # No window may be scaled by rows after its split, or after its origin if it is scored.
+    train_stops = np.where(scaled > train_stops, starts, train_stops)
+    history = min(seq_len, max(shape.period, pred_len // 2))
+    spans = {
+        "train": (starts, train_stops, len(panel), history),
+        "val": (scaled, val_stops, fewest if config.split == "auto" else 1, 1),
+        "test": (np.maximum(scaled, val_stops), ends, 1, 1),
+    }
+    splits = {}
+    for name in list(spans)[: 3 if config.split == "auto" or config.split[2] else 2]:
+        first, stops, windows, rows = spans[name]
+        origins = padded_origins(panel, first, stops, pred_len, windows, history=rows)
+        if not len(origins):
+            remedy = "Give more rows" if config.split == "auto" else "Change dataset.split"
+            longest = int((ends - starts).max())
+            raise UserError(
+                f"The {TITLES[name]} split has no window; the longest series has {longest:,} "
+                f"row(s). {remedy}."
+            )
+        splits[name] = Split(first, stops, origins, padded=True)
+    return splits
