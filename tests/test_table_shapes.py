@@ -118,6 +118,11 @@ def test_staggered_series_keep_their_phase(freq, starts, expected):
     assert following(panel_of(pd.concat(parts))[0]) == expected
 
 
+def test_an_id_may_be_an_attribute_too():
+    panel, _ = panel_of(long(DAYS, store=[7, 9], item=["a", "b"]), static="store")
+    assert (list(panel.ids), panel.static.store.tolist()) == (["store", "item"], [0, 0, 1, 1])
+
+
 def test_series_that_share_no_period():
     frame = pd.concat([long(DAYS[:20], item=["a"]), long(DAYS[40:], item=["b"])])
     assert following(panel_of(frame.assign(store=7))[0]) == ["2024-01-21", "2024-03-11"]

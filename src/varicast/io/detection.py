@@ -96,7 +96,10 @@ def _named(wanted: Sequence[str] | None, table: Table, key: str) -> tuple[str, .
 
 def _id_columns(records: Records, taken: list[str], options: TableOptions) -> tuple[str, ...]:
     table = records.table
-    found = find_id_columns(table, records.times, taken, panel=options.layout == "panel")
+    panel = options.layout == "panel"
+    found = find_id_columns(table, records.times, taken, panel=panel)
+    if not found and (static := _named(options.static, table, "static")):  # an id may be one too
+        found = find_id_columns(table, records.times, set(taken) - set(static), panel=panel)
     if not options.ids or (len(found) > 1 and any("/" in name for name in options.ids)):
         return found
     texts = [name for name in table.names if table.frame[name].dtype.kind == "O"]
