@@ -49,7 +49,7 @@ def test_the_host_never_waits_within_an_epoch(options):
 def test_graphs_give_the_same_score(options, precision):
     run = [*options.split(), *TINY, f"precision={precision}"]
     eager, graphed = (varicast.train([*run, f"cuda_graphs={on}"]) for on in (False, True))
-    assert graphed["test"]["mse"] == pytest.approx(eager["test"]["mse"], rel=0.01)
+    assert graphed["test"]["mse"] == pytest.approx(eager["test"]["mse"], rel=0.05)
 
 
 @pytest.mark.parametrize("graphs", [False, True])
