@@ -39,15 +39,30 @@ SIZES = {
     **dict.fromkeys(("patchtst_authors", "tsmixer", "tsmixer_authors", "jtft", "dlinear"), ""),
     **dict.fromkeys(("rlinear", "scinet", "film", "deeptime", "lstm", "tcn"), ""),
     **dict.fromkeys(("query_transformer", "arima"), ""),
+    "timexer": REDUCED,
+    "olinear": "model.d_model=128 model.d_ff=128",
+    "nhits": "max_batch_series=null",
+    **dict.fromkeys(("timemixer", "softs", "cyclenet", "tqnet"), ""),
 }
 DECOMPOSING = {"hidden_size": 64, "conv_hidden_size": 128, "n_head": 8, "dropout": 0.1}
 # By how they batch: all variates in a window, each as a window, or a single one.
 JOINT = {
     "itransformer": ("iTransformer", {"hidden_size": 128, "d_ff": 128}),
     "tsmixer_authors": ("TSMixer", {}),
+    "timemixer": (
+        "TimeMixer",
+        {"d_model": 16, "e_layers": 2, "channel_independence": 1, "down_sampling_layers": 3},
+    ),
+    "timexer": ("TimeXer", {"hidden_size": 64, "d_ff": 128, "e_layers": 1}),
+    "softs": ("SOFTS", {"hidden_size": 128, "d_core": 64, "d_ff": 128, "dropout": 0.0}),
 }
 SEPARATE = {
     "dlinear": ("DLinear", {}),
+    "nhits": (  # with one hidden map in a block, it has the sizes of the authors' form
+        "NHITS",
+        {"mlp_units": [[512, 512]], "n_pool_kernel_size": [8, 4, 1]}
+        | {"n_freq_downsample": [24, 12, 1]},
+    ),
     "patchtst_authors": (
         "PatchTST",
         {"hidden_size": 16, "linear_hidden_size": 128, "n_heads": 4, "batch_normalization": True},

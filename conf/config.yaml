@@ -51,6 +51,7 @@ optimizer:
   weight_decay: 0.0
   averaging: 0.0
   pct_start: 0.3
+  decay: 0.9
 
 early_stopping:
   monitor: loss

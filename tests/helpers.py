@@ -42,7 +42,8 @@ def make_model(shape, *overrides, seed=0):
 
 
 def count_parameters(config, variates, calendar=4, targets=None):
-    shape = DataShape(variates, config.seq_len, config.pred_len, ("x",) * calendar, targets=targets)
+    lengths = config.seq_len, config.pred_len
+    shape = DataShape(variates, *lengths, ("x",) * calendar, config.dataset.period, targets)
     with torch.device("meta"):
         return sum(weight.numel() for weight in build_model(config.model, shape).parameters())
 

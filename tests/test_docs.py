@@ -70,6 +70,7 @@ def test_every_key_is_documented():
     choices = [
         f"{group}={name}" for group in ("model", "dataset") for name in COMPOSER.options(group)
     ]
+    choices.remove("model=tslib")  # its keys are another library's
     keys = set()
     for choice in choices:
         values = settings(choice, *["dataset.path=x"] * (choice == "dataset=csv")).model_dump()

@@ -19,7 +19,7 @@ from varicast.layers.fast import fast_layers
 from varicast.layers.kernels.exact import DotProductAttention
 
 ATTENTIONS = ("flash", "probsparse", "lsh", "flow")
-NAMES = [name for name in COMPOSER.options("model") if name != "reconstruction"]
+NAMES = [name for name in COMPOSER.options("model") if name not in ("reconstruction", "tslib")]
 MODELS = [
     *(f"model={name}" for name in NAMES),
     *(f"inverted={form} attention={kind}" for form in ("true", "false") for kind in ATTENTIONS),
@@ -35,6 +35,7 @@ MODELS = [
     "model=jtft model.trend=true",
     "model=dlinear model.individual=true",
     "model=scinet model.stacks=2",
+    "model=timemixer model.independent=false model.use_norm=false",
 ]
 SHAPE = DataShape(variates=3, seq_len=24, pred_len=12, calendar=("a", "b", "c", "d"), period=6)
 

@@ -45,7 +45,7 @@ NARROWED = {
     "few_samples": (SMALL, 2, 2),
     "ablation": (SMALL, 6, 6),
     "jtft_benchmark": ("model=jtft,patchtst_authors", 2, 2),
-    "jtft_ablation": ("", 4, 4),
+    "jtft_ablation": ("model=jtft,patchtst_authors", 5, 5),
     "frequencies": ("model.n_freq=4 seed=1", 3, 3),
     "efficiency": ("model=dlinear dataset.variates=2,3", 3, 1),
 }
@@ -96,7 +96,7 @@ def test_the_long_lists_name_real_models(name):
 
 
 def test_all_horizons_are_the_datasets_own():
-    found = jobs("experiment=jtft_ablation dataset=ili,exchange ablation=tdr")
+    found = jobs("experiment=jtft_ablation model=jtft dataset=ili,exchange ablation=tdr")
     assert [job.settings.pred_len for job in found] == [24, 36, 48, 60, 96, 192, 336, 720]
 
 

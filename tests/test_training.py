@@ -105,6 +105,7 @@ def test_huber_loss_judges_validation(train_on, flat):
     ("schedule", "shares"),
     [
         ("schedule=decay first_epoch_share=0.04", [0.04, 1, 1, 1, 0.9, 0.81]),
+        ("schedule=decay decay=0.5", [1, 1, 1, 1, 0.5, 0.25]),
         ("schedule=constant first_epoch_share=0.04", [0.04, 1, 1, 1, 1, 1]),
         ("schedule=one_cycle pct_start=0.5", [0.04, 0.52, 1, 0.75, 0.25, 4e-6]),
     ],

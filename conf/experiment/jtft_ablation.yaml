@@ -1,14 +1,18 @@
-# Chen et al., arXiv:2305.14649: time tokens, frequency tokens, both, and low-rank attention.
+# Chen et al., arXiv:2305.14649: time tokens, frequency tokens, both, and low-rank attention;
+# beside them, a rival that works in time and two that work on frequencies.
 jtft_ablation:
-  sweep: model=jtft dataset=ili,weather,ecl pred_len=all ablation=tdr,fdr,jtfr,baseline
+  sweep: >-
+    model=jtft,patchtst_authors,fedformer,film ablation=tdr,fdr,jtfr,baseline
+    dataset=ili,weather,ecl pred_len=all
   view:
     title: JTFT's components
-    rows: ablation
+    rows: variant
     values: [mse, mae]
     figure: bars
+    own_lookback: true
     labels:
-      ablation: form
-      tdr: TDR (time)
-      fdr: FDR (frequency)
-      jtfr: JTFR (both)
-      baseline: JTFT (and low-rank attention)
+      variant: model
+      jtft tdr: TDR (time)
+      jtft fdr: FDR (frequency)
+      jtft jtfr: JTFR (both)
+      jtft: JTFT (and low-rank attention)

@@ -2,7 +2,7 @@
 jtft_benchmark:
   sweep: >-
     model=jtft,patchtst_authors,dlinear_authors,tsmixer_authors,deeptime,film,crossformer,fedformer,autoformer,lstm,tcn,naive
-    dataset=exchange,weather,traffic,ecl,ettm2,ili pred_len=all
+    dataset=exchange,weather,traffic,ecl,ettm2,ili,pems04_jtft,pems08_jtft pred_len=all
   view:
     title: JTFT and its rivals, each at its own look-back
     rows: variant

@@ -29,6 +29,8 @@ def blank_unused(values: dict[str, Any]) -> dict[str, str]:
         blank("optimizer.schedule=one_cycle has its own warm-up and momentum", *own)
     else:
         blank("it needs optimizer.schedule=one_cycle", "optimizer.pct_start")
+    if optimizer.get("schedule") != "decay":
+        blank("it needs optimizer.schedule=decay", "optimizer.decay")
     if values["features"] == "M" and "target" in dataset:
         blank("it needs features=S or MS", "dataset.target")
     return unused

@@ -20,6 +20,8 @@ _FILE_KEYS = ("dataset.path", "ckpt_path")
 
 
 def parse_overrides(overrides: Sequence[str], parser: OverridesParser) -> list[Override]:
+    if "model=tslib" in overrides:  # a user's class may read a field of any name
+        overrides = [re.sub(r"^model\.", "++model.", override) for override in overrides]
     return [_parse(override, parser) for override in overrides]
 
 

@@ -140,6 +140,7 @@ class OptimizerConfig(Section):
     weight_decay: Annotated[float, Field(ge=0)]
     averaging: Annotated[float, Field(ge=0, lt=1)]
     pct_start: Annotated[float, Field(gt=0, lt=1)] | None
+    decay: Annotated[float, Field(gt=0, le=1)] | None
 
 
 Share = Annotated[float, Field(gt=0, le=1)]

@@ -21,6 +21,11 @@ class FeedForward(nn.Sequential):
         )
 
 
+def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    """Two linear maps with GELU between them, and no dropout."""
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))
+
+
 class Residual(nn.Module):
     """norm(x + dropout(branch(x)))."""
 

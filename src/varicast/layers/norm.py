@@ -13,13 +13,16 @@ class InstanceNorm(NamedTuple):
     deviation: Tensor
 
     @classmethod
-    def fit_apply(cls, past: Tensor) -> tuple[Self, Tensor]:
+    def fit_apply(cls, past: Tensor, *, unbiased: bool = False) -> tuple[Self, Tensor]:
         """Return the statistics of `past` [B, L, N], and `past` normalised by them."""
         # Time goes last, as it lies in memory, so that no result needs a transposing copy.
         series = past.mT
         mean = series.mean(-1, keepdim=True)
         centred = series - mean
-        deviation = (centred.square().mean(-1, keepdim=True) + 1e-5).sqrt()
+        variance, steps = centred.square().mean(-1, keepdim=True), series.shape[-1]
+        if unbiased and steps > 1:
+            variance = variance * (steps / (steps - 1))
+        deviation = (variance + 1e-5).sqrt()
         return cls(mean.mT, deviation.mT), (centred / deviation).mT
 
     def undo(self, forecast: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from varicast.reporting.table import Cell, Table
 _MODELS = """
     Autoformer ARIMA Chronos Crossformer CycleNet DeepTime DLinear ETS FEDformer FiLM Flashformer
     Flowformer iFlashformer iFlowformer iInformer Informer iReformer iTransformer JTFT LightGBM LSTM
-    Naive NHITS OLinear PatchTST Reformer RLinear SCINet SOFTS Stationary TCN Theta TiDE TimeMixer
+    Naive OLinear PatchTST Reformer RLinear SCINet SOFTS Stationary TCN Theta TiDE TimeMixer
     TimesNet TimeXer TQNet Transformer TSMixer TDR FDR JTFR
 """
 _DATASETS = """
@@ -15,12 +15,17 @@ _DATASETS = """
 """
 _PROPER = {name.lower(): name for name in (_MODELS + _DATASETS).split()} | {
     "ci_transformer": "CI-Transformer",
+    "cyclenet_linear": "CycleNet (linear)",
+    "nhits": "N-HiTS",
+    "tslib": "TSLib model",
     "itransformer_plus": "iTransformer+",
     "avg": "Avg",
     "los_loop": "Los-loop",
     "query_transformer": "Query Transformer",
     "seasonal_naive": "Seasonal naive",
     "tide_linear": "TiDE (linear)",
+    **{f"epf_{market.lower()}": f"EPF {market}" for market in ("NP", "PJM", "BE", "FR", "DE")},
+    **{f"{name.lower()}_jtft": f"{name} (70/10/20)" for name in ("PEMS04", "PEMS08")},
     **{
         f"{name.lower()}_authors": f"{name} (authors)"
         for name in ("DLinear", "PatchTST", "TSMixer")

@@ -45,9 +45,21 @@ def _figures() -> dict[tuple[str, ...], Published]:
     }
 
 
+def _scores_published_columns(record: Record) -> bool:
+    """All of them, or an electricity market's price."""
+    if record["dataset"].startswith("epf_"):
+        return record["features"] == "MS" and record["config"]["dataset"]["target"] == ["OT"]
+    return bool(record["features"] == "M")
+
+
+@cache
+def _horizons(dataset: str) -> list[int]:
+    return sorted({int(key[3]) for key in _figures() if key[1] == dataset and key[3] != "avg"})
+
+
 def published(record: Record, horizon: str | None = None) -> Published | None:
     """The paper's score, if the run has its file, split, variates and lengths, all in full."""
-    if not record["data"]["as_published"] or record["features"] != "M":
+    if not record["data"]["as_published"] or not _scores_published_columns(record):
         return None
     if any(0 < share < 1 for share in record["config"].get("sampling", {}).values()):
         return None
@@ -57,7 +69,7 @@ def published(record: Record, horizon: str | None = None) -> Published | None:
 
 def published_average(records: list[Record]) -> Published | None:
     """The paper's mean over horizons, if `records` has one run for each of its four."""
-    figures = [figure for record in records if (figure := published(record))]
-    if len(figures) != len(records) or len(records) != 4:
+    if sorted(record["pred_len"] for record in records) != _horizons(records[0]["dataset"]):
         return None
-    return published(records[0], "avg")
+    figures = {published(record, "avg") for record in records}
+    return figures.pop() if len(figures) == 1 else None

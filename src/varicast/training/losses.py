@@ -42,6 +42,14 @@ class SpectralLoss(nn.Module):
         return _Spectral.apply(forecast - truth)
 
 
+class StepWeightedL1Loss(nn.Module):
+    """The mean absolute error, with that of forecast step j divided by √j, as in OLinear."""
+
+    def forward(self, forecast: Tensor, truth: Tensor) -> Tensor:
+        steps = torch.arange(1, forecast.shape[-1] + 1, device=forecast.device)
+        return ((forecast - truth).abs() * steps.rsqrt()).mean()
+
+
 class Objective(nn.Module):
     """A model's training loss on a batch: the mean over its members."""
 

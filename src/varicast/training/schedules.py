@@ -34,7 +34,7 @@ def make_scheduler(
             case "halving":  # as in the published runs, the first two epochs get the full rate
                 return 0.5 ** max(0, epoch - 1)
             case "decay":
-                return 0.9 ** max(0, epoch - 3)
+                return (config.decay or 1) ** max(0, epoch - 3)
             case "cosine" if epochs > 0:
                 return (1 + math.cos(math.pi * (epoch - warmup) / (epochs - warmup))) / 2
         return 1.0

@@ -1,0 +1,1 @@
+_target_: varicast.training.losses.StepWeightedL1Loss

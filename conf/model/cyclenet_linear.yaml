@@ -1,0 +1,10 @@
+# @package _global_
+defaults:
+  - cyclenet
+  - _self_
+
+model:
+  form: linear
+
+optimizer:
+  lr: 0.01

@@ -1,0 +1,4 @@
+# @package _global_
+# No settings were published, so these are borrowed from Traffic.
+defaults:
+  - autoformer/traffic

@@ -1,0 +1,5 @@
+# @package _global_
+# The authors' published settings.
+model:
+  cycle: 168
+batch_size: 64

@@ -1,0 +1,5 @@
+# @package _global_
+# The authors' published settings.
+batch_size: 16
+trainer:
+  max_epochs: 50

@@ -1,0 +1,5 @@
+# @package _global_
+# The authors' published settings.
+model:
+  d_model: 256
+  d_core: 256

@@ -1,0 +1,7 @@
+# @package _global_
+# The authors' published settings.
+model:
+  e_layers: 3
+batch_size: 32
+trainer:
+  max_epochs: 20

@@ -1,0 +1,11 @@
+# @package _global_
+# The authors' published settings.
+by_horizon:
+  h96: {d_ff: 512}
+  h192: {e_layers: 3, d_model: 128, d_ff: 1024}
+  h720: {d_model: 128}
+model:
+  e_layers: ${oc.select:by_horizon.h${pred_len}.e_layers,1}
+  d_model: ${oc.select:by_horizon.h${pred_len}.d_model,256}
+  d_ff: ${oc.select:by_horizon.h${pred_len}.d_ff,2048}
+batch_size: 4

@@ -1,0 +1,3 @@
+# @package _global_
+# The authors' published settings.
+batch_size: 64
