@@ -143,7 +143,7 @@ def test_a_library_call_leaves_the_process_as_it_was():
     def state():
         return (
             (list(sys.path), list(sys.argv), dict(os.environ), Path.cwd()),
-            (gc.get_threshold(), gc.get_freeze_count(), signal.getsignal(signal.SIGINT)),
+            (gc.get_threshold(), gc.isenabled(), signal.getsignal(signal.SIGINT)),
             (list(logging.root.handlers), logging.root.level),
             (torch.get_rng_state().tolist(), torch.are_deterministic_algorithms_enabled()),
         )

@@ -121,7 +121,7 @@ class Composer:
         config = copy.deepcopy(template.updated(values))
         OmegaConf.set_readonly(config.hydra, False)
         with open_dict(config.hydra):
-            config.hydra.job.num = config.hydra.job.id = job.number
+            config.hydra.job.update(num=job.number, id=str(job.number))
         config.hydra.overrides.task = [x for x in job.overrides if not re.match(r"\W*hydra\b", x)]
         return config
 
@@ -181,7 +181,7 @@ class Composer:
             composed = self._compose(overrides)
             del self._composed[overrides]  # it is about to be changed
             with open_dict(composed.config.hydra):
-                composed.config.hydra.job.num = composed.config.hydra.job.id = number or 0
+                composed.config.hydra.job.update(num=number or 0, id=str(number or 0))
             HydraConfig.instance().set_config(composed.config)
             reader = JobReader(composed.config, HydraConfig.get())
             self._templates[key] = _Template(composed, HydraConfig.instance().cfg, reader)

@@ -30,6 +30,7 @@ def _parse(override: str, parser: OverridesParser) -> Override:
     override = re.sub(r"^\+?trainer\.", "++trainer.", override)
     # These groups are in the defaults list, where Hydra would refuse the usual `+`.
     override = re.sub(r"^\+(experiment|callbacks|logger)=", r"\1=", override)
+    override = "preset=none" if override == "~preset" else override  # Hydra 1.4 cannot delete it
     key, _, value = override.partition("=")
     if key in _FOLDER_KEYS + _FILE_KEYS and not value.startswith(("'", '"')):
         # To Hydra, a comma would start a sweep and a backslash an escape.

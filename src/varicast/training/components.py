@@ -34,8 +34,9 @@ def instantiate(key: str, node: Any, folder: Path | None = None) -> Any:
     node = _with_folder(node, str(folder.absolute())) if folder else node
     # Hydra 1.4 asks which targets may be called. These are the user's own choice.
     allow = getattr(hydra.utils, "execution_whitelist", nullcontext)
+    targets = {path: import_target(path) for path in targets_in(node)}
     try:
-        with allow(list(targets_in(node))):
+        with allow([*targets, *(f"{x.__module__}.{x.__qualname__}" for x in targets.values())]):
             return hydra.utils.instantiate(node, _convert_="all")
     except Exception as error:
         raise UserError(f"{key}: {describe(error.__cause__ or error)}") from error
