@@ -71,7 +71,9 @@ def find_id_columns(
     if times is None:  # several series, one below the other
         named = [name for name in free if panel and kinds[name] == "O" and names_an_id(name)]
         return tuple(name for name in named if _in_blocks(table.labels(name).codes, 10))[:1]
-    if rows - len(times.instants) > 2 and (found := _separating(table, times, free)):
+    repeats = rows - len(times.instants)
+    found = _separating(table, times, free) if repeats > 2 else ()
+    if found or repeats > few_repeats(rows):
         return found
     for name in (name for name in free if kinds[name] == "O" or names_an_id(name)):
         codes, labels = pd.factorize(table.frame[name])
