@@ -139,7 +139,7 @@ def test_other_containers(frame_r, kind):
     ],
 )
 def test_wild_files(real_file, name, options, column, count, mean, last):
-    series, _ = read(real_file(f"wild/{name}"), **options)
+    series, _ = read(real_file(f"wild/{name}"), layout="wide", **options)
     values = pd.Series(series.values[:, series.columns.index(column)])
     assert (values.count(), series.times[-1]) == (count, pd.Timestamp(last))
     assert mean is None or values.mean() == approx(mean, abs=1e-6)
@@ -350,7 +350,7 @@ def test_long_format_with_series_read_at_other_moments(delay):
         for name, late, x in (("A", "0s", 1), ("B", delay, 9))
     ]
     long = pd.concat(parts, ignore_index=True)
-    series, _ = read(long)
+    series, _ = read(long, layout="wide")
     assert (series.columns, series.schema.freq, series.values.tolist()) == (
         ("A", "B"),
         "h",
