@@ -37,9 +37,9 @@ def read_rows(task):
     frame = pd.read_csv(FOLDER / f"{task.name}.csv.gz", dtype=dict.fromkeys(task.ids, str))
     if frame[task.time].dtype.kind not in "iu":
         frame[task.time] = pd.to_datetime(frame[task.time])
-    if task.name == "pasta":  # closed days have no sales to score, and no promotion
+    if task.name == "pasta":  # closed days are missing values
         days = frame.set_index(task.time).groupby(task.ids)[task.targets + task.future]
-        frame = days.resample("D").mean().reset_index().fillna(dict.fromkeys(task.future, 0))
+        frame = days.resample("D").mean().reset_index()
     frame["_series"] = frame.groupby(task.ids).ngroup() if task.ids else 0
     return frame.assign(_left=frame.groupby("_series").cumcount(ascending=False))
 

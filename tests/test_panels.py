@@ -219,3 +219,24 @@ def test_short_rising_series_do_not_teach_a_return_to_the_mean(train_on):
     ]
     record = train_on(frame, *options)
     assert record["test"]["mase"] < record["naive"]["mase"]
+
+
+def test_a_horizon_with_a_closed_day_a_launch_and_a_delisting(train_on, shop):
+    frame = shop.assign(promo=shop.index % 2)[shop.item.isin(["old", "big", "late"])]
+    options = [*SHORT, *NETWORK, "dataset.future=promo", "trainer.max_steps=1"]
+    forecaster = load(train_on(frame, *options))
+    ahead = pd.DataFrame({"date": pd.date_range(DAYS[-1], periods=8)[1:], "promo": 1}).drop(2)
+    planned = [ahead.assign(item=name) for name in ("old", "big", "launch")]
+    with pytest.warns(UserWarning) as caught:
+        found = forecaster.predict(pd.concat([frame, *planned]))
+    said = " ".join(str(warning.message) for warning in caught)
+    assert all(words in said for words in ("typical one: launch", "value: late", "at 1 of the"))
+    by_item = found.pivot(index="date", columns="item", values="sales")
+    assert (list(by_item), by_item.index[0], len(by_item)) == (
+        ["big", "launch", "old"],
+        ahead.date[0],
+        7,
+    )
+    assert by_item.launch.mean() == approx(by_item.big.mean(), rel=0.1)
+    with pytest.raises(UserError, match="needs promo of old"):
+        forecaster.predict(pd.concat([frame, planned[0].drop(4), planned[1]]))

@@ -60,17 +60,16 @@ def observed_ends(panel: Panel, columns: Sequence[int]) -> Rows:
 
 
 def cut_to(panel: Panel, starts: Rows, stops: Rows) -> Panel:
-    """A copy with each series' rows from `starts` to `stops`."""
-    rows, offsets = ranges(starts, stops), np.r_[0, (stops - starts).cumsum()]
-    breaks = np.array(panel.breaks, np.int64)
-    series = interval_of(panel.offsets, breaks)
-    inside = (starts[series] < breaks) & (breaks < stops[series])
+    """A copy with each series' rows from `starts` to `stops`: [S], or [S, pieces] to be joined."""
+    rows = ranges(starts.ravel(), stops.ravel())
+    offsets = np.r_[0, (stops - starts).reshape(len(starts), -1).sum(1).cumsum()]
+    breaks = np.setdiff1d(np.flatnonzero(np.isin(rows, panel.breaks)), offsets)
     return replace(
         panel,
         values=panel.values[rows],
         times=None if panel.times is None else panel.times[rows],
         local_times=None if panel.local_times is None else panel.local_times[rows],
-        breaks=tuple((breaks - starts[series] + offsets[series])[inside].tolist()),
+        breaks=tuple(breaks.tolist()),
         offsets=offsets,
     )
 

@@ -34,8 +34,6 @@ from varicast.io.outputs import array_writer, table_writer
 from varicast.io.panel import Panel
 from varicast.layers.fast import fast_layers
 
-_CHANGED = "The run's data file has changed, so its test split is gone. Score a file with --data."
-
 
 def backtest(
     stored: Checkpoint,
@@ -87,16 +85,21 @@ def backtest(
 def own_test_split(stored: Checkpoint) -> Windows:
     """The windows that the run was last scored on: test, or else validation."""
     shape, dataset, trained = stored.shape, stored.dataset, stored.tail.series
-    if dataset.source == "table":
-        path = stored.data_file() or Path(dataset.path)
-        if path.is_file() and file_checksum(path) != stored.data_checksum:
-            raise UserError(_CHANGED)
-        series = tables.read(path, trained.schema)[0]
+    if dataset.source == "table" and (path := stored.data_file()):
+        dataset = dataset.model_copy(update={"path": str(path)})
+    checksum: str | None
+    if dataset.source == "table" and trained.schema.format1:  # its columns may be named otherwise
+        series, checksum = (
+            tables.read(dataset.path, trained.schema)[0],
+            file_checksum(Path(dataset.path)),
+        )
     else:
-        loaded = load(dataset, data_folder(stored.data_dir))
-        if loaded.checksum != stored.data_checksum:
-            raise UserError(_CHANGED)
-        series = loaded.series
+        series, checksum, *_ = load(dataset, data_folder(stored.data_dir))
+    if checksum != stored.data_checksum:
+        raise UserError(
+            "The run's data file has changed, so its test split is gone. Score a file with --data."
+        )
+    series = replace(series, static=series.static[trained.static.columns])
     series, ends, _ = cleaned(series.select(trained.columns), shape.scored, dataset)
     splits = split_panel(series, ends, dataset, shape)
     *_, last = splits.values()
@@ -115,9 +118,8 @@ def _held_out_starts(stored: Checkpoint, panel: Panel) -> tuple[Rows, str]:
         until = until - (matching_row(stored.tail, panel.values) or 0)
         where = f"row {until[0]}"
     fitted = row_times(panel, np.arange(len(panel))) <= np.repeat(until, np.diff(panel.offsets))
-    return panel.offsets[:-1] + np.add.reduceat(fitted, panel.offsets[:-1], dtype=np.int64), str(
-        where
-    )
+    starts = panel.offsets[:-1]
+    return starts + np.add.reduceat(fitted, starts, dtype=np.int64), str(where)
 
 
 def _windows_of(
@@ -147,9 +149,8 @@ def _windows_of(
         remedy = "If this is an unrelated file, add --all-windows."
         if not len(origins):
             raise UserError(f"No window is left to score: {reason}. {remedy}")
-        left_out = np.count_nonzero(
-            (every := windows_from(starts)) < firsts[interval_of(panel.offsets, every)]
-        )
+        every = windows_from(starts)
+        left_out = np.count_nonzero(every < firsts[interval_of(panel.offsets, every)])
         notes.append(f"Left out {left_out:,} windows: {reason}. {remedy}")
     if not len(origins):
         raise UserError(

@@ -77,7 +77,6 @@ class ForecastErrors:
         """
         forecast, truth = forecast.mT, truth.mT  # [B, N, T], as they lie in memory
         self._zero = self._zero.to(truth.device)
-        forecast = forecast.expand_as(truth)
         error, zero = (truth - forecast).abs_(), self._zero[series]
         count = torch.full_like(scales, truth.shape[-1])
         if self._masked:
@@ -85,7 +84,7 @@ class ForecastErrors:
             count -= missing.sum(-1)
         size, weight = (truth - zero).abs_(), torch.where(scales > 0, 1 / scales, 0)
         sums = {"values": count, "absolute": error.sum(-1), "squared": error.square().sum(-1)}
-        sums["smape"] = 2 * (error / (forecast - zero).abs_().add_(size)).nansum(-1)  # 0 / 0 is 0
+        sums["smape"] = 2 * (error / (size + (forecast - zero).abs_())).nansum(-1)  # 0 / 0 is 0
         sums |= {"scaled_values": count * (scales > 0), "mase": sums["absolute"] * weight}
         if bounds:
             low, high = (bound.mT for bound in bounds)

@@ -11,6 +11,7 @@ from varicast.data.timeline import (
     cut_to,
     have_ended,
     interval_of,
+    last_ticks,
     ranges,
     row_labels,
     series_names,
@@ -48,12 +49,50 @@ def recent_rows(recent: Recent, shape: DataShape) -> Recent:
 
 def forecast_windows(recent: Recent, shape: DataShape) -> tuple[Recent, list[str]]:
     """The series that can be forecast, each regular up to the end of its horizon; and warnings."""
-    cut = recent_rows(recent, shape)
-    chosen, warnings = _forecastable(cut, shape)
+    started, warnings = _with_borrowed_history(recent, shape)
+    cut = recent_rows(started, shape)
+    chosen, left_out = _forecastable(cut, shape)
+    warnings += left_out
     windows = _on_grid(cut, chosen, shape)
     warnings += _outages(cut, chosen, shape)
     warnings += _stale_columns(windows, shape)
     return windows, warnings + _fill_known_columns(windows, recent.series, shape)
+
+
+def _with_borrowed_history(recent: Recent, shape: DataShape) -> tuple[Recent, list[str]]:
+    """Give a series that begins in the horizon the look-back of a running one.
+
+    That is the one of median level among those with the same labels, or else among all.
+    """
+    panel, ends = recent.series, recent.ends
+    starts, stops = panel.offsets[:-1], panel.offsets[1:]
+    if panel.clock is None or (ends > starts).all() or (ends == starts).all():
+        return recent, []
+    last, present = last_ticks(panel, ends)
+    running = np.flatnonzero((ends > starts) & (last == present))
+    history = np.maximum(starts, ends - shape.seq_len)
+    levels = [np.nanmean(panel.values[history[i] : ends[i], shape.scored[0]]) for i in running]
+    running = running[np.argsort(levels)]
+    labels = panel.static.to_numpy()[:, np.array(shape.static, int) > 0]
+    pieces = np.stack([[starts, starts], [starts, stops]]).transpose(1, 2, 0)  # [2, S, 2]
+    new = []
+    for series in np.flatnonzero(ends == starts):
+        ticks = ticks_of(panel, panel.clock[starts[series] : stops[series]])
+        if present + 1 in ticks:
+            alike = running[(labels[running] == labels[series]).all(1)]
+            peers = alike if len(alike) else running
+            peer, first = peers[len(peers) // 2], starts[series] + (ticks <= present).sum()
+            pieces[:, series] = [history[peer], first], [ends[peer], stops[series]]
+            new.append(series)
+    if not new:
+        return recent, []
+    joined = cut_to(panel, *pieces)
+    ends = joined.offsets[:-1] + ends - starts + pieces[1, :, 0] - pieces[0, :, 0]
+    names = listed(series_names(panel, np.array(new)), _MOST_NAMED)
+    warning = (
+        f"{len(new):,} series have no value yet, and are forecast like a typical one: {names}."
+    )
+    return Recent(joined, ends, recent.first_rows), [warning]
 
 
 def _forecastable(recent: Recent, shape: DataShape) -> tuple[Rows, list[str]]:
@@ -168,16 +207,23 @@ def _is_continuous(panel: Panel, column: int) -> bool:
 
 
 def _fill_known_columns(windows: Recent, whole: Panel, shape: DataShape) -> list[str]:
-    """Interpolate a few empty cells of the horizon, in place. Refuse any other lack."""
+    """Fill a few empty cells of the horizon, in place. Refuse any other lack."""
     panel, steps, warnings = windows.series, shape.pred_len, []
     ahead = windows.ends[:, None] + np.arange(steps)
     absent = np.isnan(panel.values[ahead, shape.variates :])  # [S, T, known columns]
     few = min(max(2, steps // 4), (steps - 1) // 2)
+    # A day that no series of a panel has is a closed day, and no slip in one of them.
+    closed = np.zeros_like(ahead, bool)
+    if panel.clock is not None and panel.series_count > 1:
+        times = panel.clock.to_numpy()[ahead]
+        closed = ~np.isin(times, times[~absent.all(-1)])
     for known in np.flatnonzero(absent.any((0, 1))).tolist():
         column, counts = shape.variates + known, absent[..., known].sum(1)
         name, continuous = panel.columns[column], _is_continuous(whole, column)
-        stops_short = absent[:, -1].all(1)
-        if (refused := (counts > (few if continuous else 0)) | (stops_short & (counts > 0))).any():
+        refused = (counts > few) | absent[:, -1].all(1)
+        if not continuous:
+            refused |= (absent[..., known] & ~closed).any(1)
+        if refused.any():
             where = f" of {listed(series_names(panel, refused))}" if panel.has_ids else ""
             labels = " A label that training never saw counts as empty." * (
                 name in panel.categories
@@ -187,9 +233,17 @@ def _fill_known_columns(windows: Recent, whole: Panel, shape: DataShape) -> list
                 f"{steps - counts[refused][0]} are there. Add them, without targets.{labels}"
             )
         for series in np.flatnonzero(counts):
-            cells = pd.Series(
-                panel.values[panel.offsets[series] : panel.offsets[series + 1], column]
+            cells = pd.Series(panel.values[slice(*panel.offsets[series : series + 2]), column])
+            cells = (
+                cells.interpolate(limit_direction="both")
+                if continuous
+                else cells.fillna(cells.mode()[0])
             )
-            panel.values[ahead[series], column] = cells.interpolate(limit_direction="both")[-steps:]
-        warnings.append(f"Interpolated {counts.sum():,} empty cell(s) of {name} in the horizon.")
+            panel.values[ahead[series], column] = cells[-steps:]
+        warnings.append(
+            f"Interpolated {counts.sum():,} empty cell(s) of {name} in the horizon."
+            if continuous
+            else f"No series has a row at {closed.sum(1).max()} of the horizon's steps. There, "
+            f"{name} takes its most common value."
+        )
     return warnings

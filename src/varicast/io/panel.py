@@ -110,10 +110,3 @@ class Panel:
     def series(self, index: int) -> Self:
         """A view of one series."""
         return self.rows(self.offsets[index], self.offsets[index + 1])
-
-    def observed_until(self, columns: Sequence[int]) -> int:
-        """The row after the last one in which any of `columns` has a value."""
-        if not np.isnan(self.values[-1, list(columns)]).all():
-            return len(self)
-        seen = np.flatnonzero(~np.isnan(self.values[:, list(columns)]).all(axis=1))
-        return int(seen[-1]) + 1 if len(seen) else 0
