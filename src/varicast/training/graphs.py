@@ -35,7 +35,8 @@ def with_graphs(
         return Graphed(loss)
     # A replay runs no Python. A user's code might count steps, or change the model between them.
     parts = [*loss.modules(), *trainer.callbacks]  # type: ignore[attr-defined]
-    if all(type(part).__module__.partition(".")[0] in _KNOWN_PACKAGES for part in parts):
+    built_in = all(type(part).__module__.partition(".")[0] in _KNOWN_PACKAGES for part in parts)
+    if built_in and torch.version.cuda:  # on ROCm, graphs are untried
         return Graphed(loss, MOST_GRAPHED_BYTES)
     return loss.forward
 

@@ -70,7 +70,8 @@ class ForecastModule(LightningModule):
     def _log_training(self, *, restart: bool) -> None:
         """The mean loss since the last point of the curve."""
         self.log("train/loss", torch.stack(self._losses).mean(), prog_bar=True, batch_size=1)
-        self.log("train/lr", self._lr, batch_size=1)
+        # Lightning would copy a plain number to the device, and wait for it.
+        self.log("train/lr", torch.as_tensor(self._lr), batch_size=1)
         if restart:
             self._losses.clear()
 
@@ -88,7 +89,9 @@ class ForecastModule(LightningModule):
 
     def on_validation_epoch_end(self) -> None:
         sums = self.trainer.strategy.reduce(self._sums, reduce_op="sum")
-        for name, mean in zip(("loss", "mse", "mae"), (sums[1:] / sums[0]).tolist(), strict=True):
+        for name, mean in zip(
+            ("loss", "mse", "mae"), (sums[1:] / sums[0]).float().cpu(), strict=True
+        ):
             self.log(f"val/{name}", mean, prog_bar=name == "loss")
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
