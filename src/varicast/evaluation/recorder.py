@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from varicast.batch import Batch, Prediction
+from varicast.batch import Batch, Prediction, pick
 from varicast.data.timeline import interval_of
 from varicast.data.windows import Windows
 from varicast.runs.windows import WindowErrors, WindowSample, write_windows
@@ -49,7 +49,7 @@ class WindowRecorder:
         self._sums.append(torch.stack([error.square_().sum(1), absolute, known], 1))
         for index in self._sampled - self._seen:
             if 0 <= index < len(error):
-                self._forecasts.append(prediction.point[index][:, self._targets.tolist()])
+                self._forecasts.append(pick(prediction.point[index], tuple(self._targets.tolist())))
         self._seen += len(error)
 
     def _errors(self) -> WindowErrors:
