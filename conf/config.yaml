@@ -24,6 +24,7 @@ seed: 1
 precision: auto
 cuda_graphs: auto
 ckpt_path: null
+refit: auto
 
 # At the root, like attention and ablation, so that one sweep can cross models that lack it.
 inverted: true

@@ -119,6 +119,40 @@ class Offset(Zero):
         return super().forward(batch) + self.offset
 
 
+class Counting(Offset):
+    def __init__(self, shape):
+        super().__init__(shape)
+        self.register_buffer("steps", torch.zeros((), dtype=torch.long))
+
+    def forward(self, batch):
+        self.steps += self.training
+        return super().forward(batch)
+
+
+class MeanOfRows(Zero):
+    def __init__(self, shape):
+        super().__init__(shape)
+        self.register_buffer("mean", torch.zeros(shape.variates))
+
+    def estimate(self, rows, ticks):
+        self.mean.copy_(rows.nanmean(0))
+
+    def forward(self, batch):
+        return super().forward(batch) + self.mean
+
+
+class FarBelow(Zero):
+    def forward(self, batch):
+        return super().forward(batch) - 9
+
+
+class LastCovariate(Zero):
+    uses_covariates = True
+
+    def forward(self, batch):
+        return batch.covariates[:, -self.pred_len :, -1:]
+
+
 class Bands(Zero):
     quantile_levels = (0.1, 0.9)
 

@@ -8,6 +8,8 @@ source: table
 path: ???
 split: auto
 future: null
+holidays: null
+non_negative: true
 calendar: auto
 period: auto
 time_column: null

@@ -33,6 +33,8 @@ class DataShape:
     reads them sets `uses_static = True`."""
     panel: bool = False
     """Whether windows come from many series. A model with weights then gets them `centred`."""
+    holidays: str | None = None
+    """The country whose public holidays are the last of the covariates."""
 
     @property
     def scored(self) -> list[int]:
@@ -62,6 +64,9 @@ class Batch(NamedTuple):
     """[B]: each window's series, numbered within the table at hand."""
     static: Tensor | None = None
     """[B, attributes]: standardised numbers, or a label's number from 1, with 0 for unknown."""
+    floor: Tensor | None = None
+    """[B, 1, targets]: the standardised 0 of a series that has never been below it, else -inf.
+    `Predictor` keeps forecasts above it, so a model need not."""
 
     def split(self, parts: int) -> "list[Batch]":
         """At most `parts` batches of the same windows."""
@@ -97,7 +102,9 @@ def centred(batch: Batch, targets: tuple[int, ...] | None) -> tuple[Batch, Tenso
     """
     series = batch.past.mT
     level = series.mean(-1, keepdim=True)
-    return batch._replace(past=(series - level).mT), pick(level.mT, targets)
+    of_targets = pick(level.mT, targets)
+    floor = None if batch.floor is None else batch.floor - of_targets
+    return batch._replace(past=(series - level).mT, floor=floor), of_targets
 
 
 def pick(values: Tensor, variates: tuple[int, ...] | None) -> Tensor:

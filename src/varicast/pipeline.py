@@ -1,4 +1,4 @@
-"""A run, stage by stage: split, fit, calibrate, score, save."""
+"""A run, stage by stage: split, fit, calibrate, score, refit, save."""
 
 import logging
 import math
@@ -17,8 +17,9 @@ from varicast.devices.hardware import precision_on
 from varicast.devices.memory import accumulates_exactly, scoring_batch_size
 from varicast.errors import UserError
 from varicast.evaluation.breakdown import write_breakdown
+from varicast.evaluation.metrics import naive_verdict
 from varicast.evaluation.recorder import WindowRecorder
-from varicast.evaluation.scoring import Evaluation, evaluate
+from varicast.evaluation.scoring import Evaluation, Loss, evaluate
 from varicast.inference.checkpoint import Checkpoint, load_weights
 from varicast.inference.plot import save_example
 from varicast.inference.predictor import Predictor, calibrate
@@ -27,9 +28,10 @@ from varicast.runs.folder import Record, RunFolder
 from varicast.runs.identity import Identity
 from varicast.runs.log import logging_to
 from varicast.runs.ranks import is_leader
-from varicast.runs.result import Result
+from varicast.runs.result import Result, TrainingStats
 from varicast.training.fit import Fitted, fit, seeded
 from varicast.training.loggers import log_result, open_loggers
+from varicast.training.refit import refit, refit_steps
 from varicast.training.trainer import placement_of
 
 log = logging.getLogger(__name__)
@@ -48,28 +50,20 @@ def run(
 
     Where memory is short, each batch is taken in several `parts`.
     """
-    started = time.perf_counter()
-    dataset, is_trial = SplitDataset(loaded, settings), settings.role == "trial"
+    started, dataset = time.perf_counter(), SplitDataset(loaded, settings)
     with seeded(settings), _recording(settings, identity, folder) as loggers:
         predictor = initialise(settings, dataset)
         dataset.most_scored = _most_scored(predictor, dataset, settings, parts)
         with fast_layers(predictor.model):
             fitted = fit(predictor, dataset, settings, folder, loggers, bar=bar, parts=parts)
-            if not is_leader():
-                return None
             predictor = calibrate(fitted.predictor, dataset.calibration)
-            val = evaluate(
-                predictor,
-                dataset.val,
-                held_out=False,
-                baselines=is_trial or not dataset.test,
-                loss=fitted.loss,
-                bar=bar,
-            )
-            _require_finite(val, "validation")
-            test = None if is_trial else evaluate_test(predictor, dataset, folder, bar=bar)
-        if not is_trial:
-            save(predictor, dataset, settings, folder)
+            if is_leader():
+                val, test = score(predictor, fitted.loss, dataset, settings, folder, bar=bar)
+        refitted = refit_on_all_rows(predictor, dataset, settings, fitted.stats, parts)
+        if not is_leader():
+            return None
+        if settings.role != "trial":
+            save(predictor, refitted, dataset, settings, folder)
             write_breakdown((test or val).breakdown, folder.path)
         result = _result(fitted, val, test, dataset, time.perf_counter() - started)
         log_result(loggers, result, folder.plot)
@@ -94,24 +88,53 @@ def initialise(settings: Settings, dataset: SplitDataset) -> Predictor:
     return predictor
 
 
-def evaluate_test(
-    predictor: Predictor, dataset: SplitDataset, folder: RunFolder, *, bar: bool
-) -> Evaluation | None:
-    """Score the test split, if there is one, and keep what reports compare window by window."""
-    if not dataset.test:
-        return None
-    recorder = WindowRecorder(dataset.test)
-    test = evaluate(predictor, dataset.test, observer=recorder, bar=bar)
+def score(
+    predictor: Predictor,
+    loss: Loss,
+    dataset: SplitDataset,
+    settings: Settings,
+    folder: RunFolder,
+    *,
+    bar: bool,
+) -> tuple[Evaluation, Evaluation | None]:
+    """On validation, and on the test split unless there is none or this is a search's trial."""
+    windows = None if settings.role == "trial" else dataset.test
+    val = evaluate(
+        predictor, dataset.val, held_out=False, baselines=not windows, loss=loss, bar=bar
+    )
+    _require_finite(val, "validation")
+    if not windows:
+        return val, None
+    recorder = WindowRecorder(windows)  # reports compare models window by window
+    test = evaluate(predictor, windows, observer=recorder, bar=bar)
     _require_finite(test, "test")
     if predictor.hooks.forecasts():
         recorder.save(folder.path)
-    return test
+    return val, test
+
+
+def refit_on_all_rows(
+    predictor: Predictor,
+    dataset: SplitDataset,
+    settings: Settings,
+    stats: TrainingStats,
+    parts: int,
+) -> Predictor | None:
+    """What `forecast` serves, if the run refits and its model has anything to learn."""
+    if not (settings.refit and settings.role != "trial" and predictor.model.state_dict()):
+        return None
+    whole = dataset.with_all_rows(seen_until=dataset.splits["train"].stops)
+    return refit(predictor, whole, settings, refit_steps(stats), parts=parts)
 
 
 def save(
-    predictor: Predictor, dataset: SplitDataset, settings: Settings, folder: RunFolder
+    predictor: Predictor,
+    refitted: Predictor | None,
+    dataset: SplitDataset,
+    settings: Settings,
+    folder: RunFolder,
 ) -> None:
-    Checkpoint.of(predictor, dataset, settings, folder).save(folder.checkpoint)
+    Checkpoint.of(predictor, refitted, dataset, settings, folder).save(folder.checkpoint)
     if predictor.hooks.forecasts():
         title = f"{settings.choices.model} on {settings.choices.dataset}"
         save_example(title, predictor, dataset.test or dataset.calibration, folder.plot)
@@ -144,6 +167,10 @@ def _result(
     log.info("val: %s; test: %s", val.scores, test and test.scores)
     return {
         **fitted.stats,
+        "notes": [
+            *fitted.stats["notes"],
+            *naive_verdict((test or val).scores, (test or val).baselines),
+        ],
         "seconds": round(seconds + fitted.earlier_seconds, 3),
         "step_ms": {"train": fitted.step_ms, "test": (test or val).step_ms},
         "peak_memory_mb": fitted.memory.megabytes,

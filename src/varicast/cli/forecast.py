@@ -35,7 +35,10 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
         "--out", type=Path, metavar="FILE", help=".csv, .tsv or .parquet; a plot goes beside it"
     )
     forecast.add_argument(
-        "--level", type=float, help="add an interval that should hold this percentage"
+        "--level",
+        type=float,
+        action="append",
+        help="add an interval that holds this percentage; repeatable",
     )
     evaluate.add_argument(
         "--out",

@@ -85,6 +85,9 @@ class JobReader:
         if values["features"] == "auto":  # a benchmark's target counts only under S and MS
             targeted = dataset.get("source") == "table" and dataset.get("target") is not None
             values["features"] = "MS" if targeted else "M"
+        if values.get("refit") == "auto":
+            whole = values["sampling"].get("windows") == values["sampling"].get("variates") == 1
+            values["refit"] = dataset.get("source") == "table" and whole
         given = set(map(key_of, overrides))
         if "url" in dataset and "dataset.path" in given and "dataset.url" not in given:
             dataset["url"] = ""  # or a missing file would become a copy of the benchmark

@@ -83,6 +83,8 @@ class TableOptions(Section):
     layout: Literal["panel", "wide"] = "panel"
     static: Names | None = None
     future: Names | None
+    holidays: str | None
+    non_negative: bool
     ids: Names | None
     missing: Annotated[tuple[StrictFloat | str, ...], BeforeValidator(_listed)] | None
     header: bool | None
@@ -198,6 +200,7 @@ class Settings(Section):
     max_batch_series: PositiveInt | None
     min_epoch_steps: PositiveInt
     ckpt_path: str | None
+    refit: bool
     huber_delta: Annotated[float, Field(gt=0)] | None
     sampling: SamplingConfig
     optimizer: OptimizerConfig

@@ -1,7 +1,9 @@
 """A dataset cut into training, validation and test windows. Nothing here needs Lightning."""
 
+import copy
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
@@ -11,11 +13,11 @@ from varicast.batch import DataShape
 from varicast.config.schema import Settings
 from varicast.data.outliers import SPIKE, SPIKE_HEIGHT, lone_values
 from varicast.data.roles import assign_roles
-from varicast.data.rolling import split_panel
+from varicast.data.rolling import padded_origins, split_panel
 from varicast.data.sampling import Sampling
 from varicast.data.scaler import Floats, Scaler
 from varicast.data.sources import Loaded
-from varicast.data.splits import Split
+from varicast.data.splits import Split, window_origins
 from varicast.data.timeline import Rows, have_ended, interval_of, ranges, series_names
 from varicast.data.windows import Windows, WindowStore
 from varicast.errors import UserError, listed
@@ -31,6 +33,7 @@ class SplitDataset:
         self.checksum = loaded.checksum
         self.series, self.ends, self.shape, notes = assign_roles(loaded.series, settings)
         self.is_users_file = settings.dataset.source == "table"
+        self.non_negative: bool = getattr(settings.dataset, "non_negative", False)
         self._batch_size, self._most_series = settings.batch_size, settings.max_batch_series
         self.most_scored: int | None = None
         """See `Windows`. It is set once the model is known."""
@@ -131,7 +134,9 @@ class SplitDataset:
 
     @cached_property
     def store(self) -> WindowStore:
-        return store_of(self.series, self.scaler, self.shape, self.splits["val"])
+        return store_of(
+            self.series, self.scaler, self.shape, self.splits["val"], non_negative=self.non_negative
+        )
 
     def _of_seen_variates(self, values: Floats) -> WindowStore:
         """Without the variates that `sampling.variates` holds out."""
@@ -142,7 +147,11 @@ class SplitDataset:
         names = [self.series.columns[index] for index in columns]
         series, shape = replace(self.series, values=values), replace(self.shape, variates=len(seen))
         return WindowStore(
-            series.select(names), store.scaler.select(columns), shape, padded=store.padded
+            series.select(names),
+            store.scaler.select(columns),
+            shape,
+            padded=store.padded,
+            non_negative=self.non_negative,
         )
 
     def _windows(self, name: str, store: WindowStore) -> Windows:
@@ -180,6 +189,30 @@ class SplitDataset:
     def test(self) -> Windows | None:
         return self._windows("test", self.store) if "test" in self.splits else None
 
+    def with_all_rows(self, seen_until: Rows, stops: Rows | None = None) -> Self:
+        """The same data and scaler, with every row before `stops`, or the ends, for training.
+
+        Windows with a target from `seen_until` on come twice, as they are new to the model.
+        """
+        panel, shape, old = self.series, self.shape, self.splits["train"]
+        stops = self.ends if stops is None else stops
+        if old.padded:
+            history = min(shape.seq_len, max(shape.period, shape.pred_len // 2))
+            origins = padded_origins(
+                panel, old.starts, stops, shape.pred_len, len(panel), history=history
+            )
+        else:
+            origins = window_origins(range(stops[0]), shape.seq_len, shape.pred_len, panel.breaks)
+        new = origins + shape.pred_len > seen_until[interval_of(panel.offsets, origins)]
+        whole = copy.copy(self)
+        whole.splits = {
+            "train": old._replace(stops=stops, origins=np.sort(np.r_[origins, origins[new]]))
+        }
+        whole.scaler, whole.store = self.scaler, self.store
+        for cached in ("_spikes", "_train_store"):
+            vars(whole).pop(cached, None)
+        return whole
+
     def training_rows(self) -> tuple[Tensor, Tensor]:
         """[rows, N], standardised, with NaN where a value is missing; and each row's tick.
 
@@ -203,8 +236,10 @@ class SplitDataset:
         return torch.from_numpy(values), torch.from_numpy(ticks)
 
 
-def store_of(series: Panel, scaler: Scaler, shape: DataShape, val: Split) -> WindowStore:
+def store_of(
+    series: Panel, scaler: Scaler, shape: DataShape, val: Split, *, non_negative: bool
+) -> WindowStore:
     """Of a run's own data. A series too young to train is scaled by its rows before validation."""
     every = np.arange(series.series_count)
     scaler = scaler.completed(series, every, series.offsets[:-1], val.starts, shape.variates)
-    return WindowStore(series, scaler, shape, padded=val.padded)
+    return WindowStore(series, scaler, shape, padded=val.padded, non_negative=non_negative)

@@ -44,8 +44,8 @@ class ForecastData(LightningDataModule):
         sampled = variates if self.settings.sampling.batch_variates < 1 else None
         return WindowLoader(windows, size, device, rank, ranks, (count, shuffled), sampled)
 
-    def val_dataloader(self) -> WindowLoader:
-        return self.dataset.val.batches(*self._place)
+    def val_dataloader(self) -> WindowLoader | list[WindowLoader]:
+        return self.dataset.val.batches(*self._place) if "val" in self.dataset.splits else []
 
     @property
     def _place(self) -> tuple[torch.device, int, int]:

@@ -10,6 +10,7 @@ import pandas as pd
 from varicast.batch import DataShape
 from varicast.config.schema import DatasetConfig, Settings
 from varicast.data import calendar
+from varicast.data.holidays import require_region
 from varicast.data.outliers import without_glitches
 from varicast.data.rolling import split_borders
 from varicast.data.splits import borders
@@ -75,6 +76,8 @@ def assign_roles(series: Panel, settings: Settings) -> Roles:
             unit, integers=settings.model.get("embed") in ("fixed", "learned")
         )
     static = tuple(series.static.columns) if getattr(dataset, "static", None) else ()
+    if holidays := getattr(dataset, "holidays", None):
+        require_region(holidays, series.clock)
     shape = DataShape(
         variates=len(inputs),
         seq_len=settings.seq_len,
@@ -82,7 +85,8 @@ def assign_roles(series: Panel, settings: Settings) -> Roles:
         calendar=features,
         period=(step.period if step else 1) if dataset.period == "auto" else dataset.period,
         targets=tuple(sorted(map(inputs.index, targets))) if settings.features == "MS" else None,
-        covariates=sum(_width(series, name) for name in future),
+        covariates=sum(_width(series, name) for name in future) + bool(holidays),
+        holidays=holidays,
         panel=series.has_ids,
         static=tuple(len(series.categories.get(name, ())) for name in static),
     )

@@ -129,3 +129,24 @@ def have_ended(panel: Panel, ends: Rows, pred_len: int) -> NDArray[np.bool_]:
 
 def series_names(panel: Panel, series: Rows | NDArray[np.bool_]) -> list[str]:
     return ["/".join(ids) for ids in panel.ids.to_numpy()[series]]
+
+
+def first_negatives(panel: Panel, columns: Sequence[int]) -> Rows:
+    """[S, columns]: the row of each series' first value below zero, or else the number of rows."""
+    found = np.full((panel.series_count, len(columns)), len(panel))
+    for place, column in enumerate(columns):
+        rows = np.flatnonzero(panel.values[:, column] < 0)
+        np.minimum.at(found[:, place], interval_of(panel.offsets, rows), rows)
+    return found
+
+
+def never_negative(panel: Panel, columns: Sequence[int]) -> NDArray[np.bool_]:
+    return first_negatives(panel, columns) == len(panel)
+
+
+def series_numbers(panel: Panel, among: Panel) -> Rows:
+    """The index of each of the panel's series among those of another, or -1."""
+    if not panel.has_ids:
+        return np.zeros(1, np.int64)
+    known, given = (pd.MultiIndex.from_frame(x.ids) for x in (among, panel))
+    return known.get_indexer(given).astype(np.int64)

@@ -13,8 +13,16 @@ from torch import Tensor
 
 from varicast.batch import Batch, DataShape, centred
 from varicast.data import calendar
+from varicast.data.holidays import holiday_counts
 from varicast.data.scaler import Floats, Scaler
-from varicast.data.timeline import Rows, interval_of, row_labels, stretch_edges, ticks_of
+from varicast.data.timeline import (
+    Rows,
+    first_negatives,
+    interval_of,
+    row_labels,
+    stretch_edges,
+    ticks_of,
+)
 from varicast.io.panel import Panel
 
 CPU = torch.device("cpu")
@@ -46,6 +54,10 @@ class _Tables(NamedTuple):
     static: Tensor
     offsets: Tensor
     edges: Tensor
+    zeros: Tensor | None
+    """[S, targets]: the standardised 0. None where no target has a floor."""
+    floored_until: Tensor | None
+    """[S, targets]: the last origin that has the floor."""
 
 
 def _slices(table: Tensor, starts: Tensor, length: int) -> Tensor:
@@ -63,15 +75,24 @@ class WindowStore:
     """Standardised series and their calendar features, seen as overlapping windows."""
 
     def __init__(
-        self, series: Panel, scaler: Scaler, shape: DataShape, *, padded: bool, first_row: int = 0
+        self,
+        series: Panel,
+        scaler: Scaler,
+        shape: DataShape,
+        *,
+        padded: bool,
+        first_row: int = 0,
+        non_negative: NDArray[np.bool_] | bool = False,
     ) -> None:
         """The series hold the variates, then the known-future columns.
 
         With `padded`, windows may reach past the ends of a series or into a long gap. Rows without
-        times are numbered from `first_row`.
+        times are numbered from `first_row`. The `non_negative` targets, [S, targets], get a floor
+        at zero for as long as they stay above it.
         """
         self.series, self.scaler, self.shape = series, scaler, shape
         self.padded, self.first_row = padded, first_row
+        self.non_negative = non_negative
         self.has_missing = bool(np.isnan(series.values).any())
         self.masked = padded or self.has_missing
         """Whether any truth can be NaN."""
@@ -106,6 +127,15 @@ class WindowStore:
 
         values = self.scaler.apply_to(series)
         filled = carried_forward(values, series.offsets[:-1]) if self.has_missing else values
+        covariates = self._encoded(filled)
+        if shape.holidays:
+            counts = holiday_counts(shape.holidays, labels, series.step)  # type: ignore[arg-type]
+            covariates = np.c_[covariates, counts if moments is None else counts[moments]]
+        zeros = until = None
+        if np.any(self.non_negative):
+            targets = self.scaler.select(shape.scored)
+            zeros = moved(np.atleast_2d(targets.apply(np.zeros_like(targets.mean))).T)
+            until = moved(np.where(self.non_negative, first_negatives(series, shape.scored), -1).T)
         variates = moved(values[:, : shape.variates])
         # Before a first value stands 0, the training mean.
         past = moved(filled[:, : shape.variates]).nan_to_num(0) if self.has_missing else variates
@@ -113,13 +143,15 @@ class WindowStore:
             past=past,
             observed=~variates.isnan() if self.has_missing else None,
             truth=variates[list(shape.targets)] if shape.targets else variates,
-            covariates=moved(self._encoded(filled)),
+            covariates=moved(covariates),
             dates=moved(dates),
             ticks=moved(ticks),
             moments=None if moments is None else moved(moments),
             static=moved(self.scaler.static(series).T),
             offsets=moved(series.offsets),
             edges=moved(stretch_edges(series)),
+            zeros=zeros,
+            floored_until=until,
         )
         return self._tables
 
@@ -178,6 +210,11 @@ class WindowStore:
             series=series,
             static=tables.static.index_select(0, series),
         )
+        if tables.zeros is not None and tables.floored_until is not None:
+            holds = origins[:, None] <= tables.floored_until[series]
+            batch = batch._replace(
+                floor=torch.where(holds, tables.zeros[series], -torch.inf)[:, None]
+            )
         return batch, truth
 
     def _stretch(self, tables: _Tables, origins: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -240,6 +277,8 @@ class WindowStore:
         scaler = self.scaler.select(self.shape.scored).of(series)
         unit = 10.0 ** (8 - np.floor(np.log10(scaler.deviation))).clip(0, 200)
         values = np.round(scaler.undo(scaled) * unit) / unit
+        if np.any(self.non_negative):
+            values = np.where(scaler.apply(np.zeros_like(values)) == scaled, 0, values)
         for rows in (last, self.seasonal_rows(origins).cpu().numpy()):
             repeated = self._filled_targets[rows]
             values = np.where(scaler.apply(repeated) == scaled, repeated, values)

@@ -23,6 +23,7 @@ from varicast.devices.hardware import precision_on
 from varicast.devices.memory import scoring_batch_size
 from varicast.devices.probe import place
 from varicast.errors import UserError
+from varicast.evaluation.metrics import naive_verdict
 from varicast.evaluation.scoring import Observer, evaluate
 from varicast.files import file_checksum
 from varicast.inference.checkpoint import NEVER, Checkpoint
@@ -79,6 +80,7 @@ def backtest(
         stack.enter_context(fast_layers(predictor.model))
         observer = _writer(stored, windows, out, stack, force=force) if out else None
         found = evaluate(predictor, windows, observer=observer, bar=bar)
+    notes += naive_verdict(found.scores, found.baselines)
     return {"test": found.scores, **found.baselines, "by_series": found.breakdown, "notes": notes}
 
 
@@ -103,7 +105,13 @@ def own_test_split(stored: Checkpoint) -> Windows:
     series, ends, _ = cleaned(series.select(trained.columns), shape.scored, dataset)
     splits = split_panel(series, ends, dataset, shape)
     *_, last = splits.values()
-    store = store_of(series, stored.predictor.scaler, shape, splits["val"])
+    store = store_of(
+        series,
+        stored.predictor.scaler,
+        shape,
+        splits["val"],
+        non_negative=stored.non_negative is not None,
+    )
     return Windows(store, last.origins, stored.batch_size, stops=last.stops)
 
 
@@ -158,7 +166,14 @@ def _windows_of(
             f"{(ends - starts).max()} found in all."
         )
     scaler = stored.predictor.scaler.completed(panel, known, starts, scaled, shape.variates)
-    store = WindowStore(panel, scaler, shape, padded=padded, first_row=forecaster.first_tick(panel))
+    store = WindowStore(
+        panel,
+        scaler,
+        shape,
+        padded=padded,
+        first_row=forecaster.first_tick(panel),
+        non_negative=stored.floored(panel),
+    )
     return Windows(store, origins, stored.batch_size, stops=ends)
 
 

@@ -176,3 +176,17 @@ class Coverage:
             str(level): count / max(1, known)
             for level, count in zip(self.LEVELS, inside, strict=True)
         }
+
+
+def naive_verdict(scores: dict[str, Any], baselines: dict[str, dict[str, Any]]) -> list[str]:
+    """A note, if a naive forecast has the lower MASE, or the lower MAE where there is none."""
+    metric = "mae" if scores.get("mase") is None else "mase"
+    named = {"naive": "the last value", "seasonal_naive": "the last season"}
+    errors = {named[name]: x[metric] for name, x in baselines.items() if x.get(metric) is not None}
+    best = min(errors, key=errors.__getitem__, default=None)
+    if best is None or errors[best] >= scores[metric] * (1 - 1e-4):
+        return []
+    return [
+        f"Repeating {best} beats this model: its {metric.upper()} is {errors[best]:.3f}, against "
+        f"{scores[metric]:.3f}."
+    ]

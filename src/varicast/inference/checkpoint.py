@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from varicast.batch import DataShape
@@ -21,7 +22,7 @@ from varicast.config.schema import DatasetConfig, Settings, data_folder
 from varicast.config.stored import stored_dataset
 from varicast.data.dataset import SplitDataset
 from varicast.data.scaler import Floats, Scaler
-from varicast.data.timeline import Rows, row_times
+from varicast.data.timeline import Rows, never_negative, row_times, series_numbers
 from varicast.errors import UserError, describe
 from varicast.files import is_intact_archive, written_whole
 from varicast.inference.intervals import Intervals
@@ -54,6 +55,9 @@ class Checkpoint:
     """A predictor, and what it takes to read new data for it and to score it again."""
 
     predictor: Predictor
+    """With the weights that were scored."""
+    refitted: Predictor | None
+    """With weights that have learned from every row. No score may come from them."""
     name: str
     """Of the model's config file."""
     batch_size: int
@@ -69,8 +73,21 @@ class Checkpoint:
     """The last rows of the training file. Its columns are the variates, then the covariates."""
     season: Floats | None
     """For data without times, its `mean_season`."""
+    non_negative: NDArray[np.bool_] | None
+    """[S, targets]: which were never below zero in the training file. None for no floor."""
     path: Path | None = None
     """Where it was loaded from."""
+
+    @property
+    def served(self) -> Predictor:
+        return self.refitted or self.predictor
+
+    def floored(self, panel: Panel) -> NDArray[np.bool_] | bool:
+        """Which targets of the panel's series may keep a floor at zero."""
+        if self.non_negative is None:
+            return False
+        known = self.known(panel)
+        return self.non_negative[known] | (known < 0)[:, None]
 
     @property
     def model(self) -> nn.Module:
@@ -86,10 +103,7 @@ class Checkpoint:
 
     def known(self, panel: Panel) -> Rows:
         """The index of each of the panel's series among the training file's, or -1."""
-        if not panel.has_ids:
-            return np.zeros(1, np.int64)
-        trained, given = (pd.MultiIndex.from_frame(x.ids) for x in (self.tail.series, panel))
-        return trained.get_indexer(given).astype(np.int64)
+        return series_numbers(panel, self.tail.series)
 
     def data_paths(self) -> list[Path]:
         """Where the run's data file may lie: where it moved to with the run, and where it was."""
@@ -121,7 +135,12 @@ class Checkpoint:
 
     @classmethod
     def of(
-        cls, predictor: Predictor, data: SplitDataset, settings: Settings, folder: RunFolder
+        cls,
+        predictor: Predictor,
+        refitted: Predictor | None,
+        data: SplitDataset,
+        settings: Settings,
+        folder: RunFolder,
     ) -> Self:
         dataset, from_run = settings.dataset, None
         if dataset.source == "table":
@@ -137,6 +156,7 @@ class Checkpoint:
             season = mean_season(rows[:, : shape.variates], 0, shape.period)
         return cls(
             predictor,
+            refitted,
             name=settings.choices.model,
             batch_size=settings.batch_size,
             cpu_only=settings.trainer.get("accelerator") == "cpu",
@@ -147,6 +167,7 @@ class Checkpoint:
             fitted_until=np.where(stops > panel.offsets[:-1], row_times(panel, stops - 1), NEVER),
             tail=recent_rows(Recent(panel, data.ends, np.zeros_like(data.ends)), shape),
             season=season,
+            non_negative=never_negative(panel, shape.scored) if data.non_negative else None,
         )
 
     def save(self, path: Path) -> None:
@@ -156,7 +177,9 @@ class Checkpoint:
             **{name: getattr(self, name) for name in _PLAIN},
             "model": predictor.options,
             "model_code": _users_code(predictor.options),
-            "weights": {name: value.cpu() for name, value in self.model.state_dict().items()},
+            "weights": _weights(predictor),
+            "refitted_weights": self.refitted and _weights(self.refitted),
+            "non_negative": None if self.non_negative is None else torch.tensor(self.non_negative),
             "shape": asdict(self.shape),
             "seed": predictor.seed,
             "conditions_inputs": predictor.conditions_inputs,
@@ -190,10 +213,16 @@ class Checkpoint:
                 if "schema" in stored
                 else TableSchema.from_format1(stored["layout"], stored["dataset"])
             )
-            predictor = _predictor(stored, path)
+            predictor, refitted = _predictor(stored, path), None
+            if stored["refitted_weights"] is not None:
+                refitted = predictor.copy()
+                refitted.model.load_state_dict(stored["refitted_weights"])
+            floors = stored["non_negative"]
             tail = _unpacked(stored["tail"], tuple(stored["columns"]), schema)
             return cls(
                 predictor,
+                refitted,
+                non_negative=None if floors is None else floors.numpy(),
                 **{name: stored[name] for name in _PLAIN},
                 dataset=stored_dataset(stored["dataset"]),
                 fitted_until=np.asarray(stored["fitted_until"]),
@@ -219,6 +248,11 @@ def load_weights(model: nn.Module, run: str) -> None:
                 f"{sizes[1]} here. Give the model, sizes and lengths of that run's config.yaml."
             )
     model.load_state_dict(weights)
+
+
+def _weights(predictor: Predictor) -> dict[str, Any]:
+    weights = predictor.model.state_dict().items()
+    return {name: value.cpu() if isinstance(value, Tensor) else value for name, value in weights}
 
 
 def _predictor(stored: dict[str, Any], path: Path) -> Predictor:

@@ -1,6 +1,7 @@
 """Load a trained run and forecast."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -12,7 +13,14 @@ import torch
 from varicast.batch import Batch
 from varicast.data.outliers import without_glitches
 from varicast.data.scaler import Floats
-from varicast.data.timeline import Rows, from_first_values, interval_of, observed_ends
+from varicast.data.timeline import (
+    Rows,
+    from_first_values,
+    interval_of,
+    never_negative,
+    observed_ends,
+    series_numbers,
+)
 from varicast.data.windows import Windows, WindowStore
 from varicast.errors import UserError
 from varicast.files import file_checksum
@@ -27,6 +35,8 @@ if TYPE_CHECKING:
 
 Data = pd.DataFrame | str | PathLike[str]
 
+Levels = float | Sequence[float] | None
+
 _SERIES_AT_ONCE = 256
 
 
@@ -36,16 +46,16 @@ class Forecast(NamedTuple):
     targets: list[str]
     values: Floats
     """[S, T, targets], in original units."""
-    level: float | None
+    levels: tuple[float, ...]
     bounds: tuple[Floats, ...]
-    """The lower and the upper one, if there is a level."""
+    """The lower and the upper one of each level in turn."""
     notes: list[str]
     """How the data was read."""
 
     def frame(self) -> pd.DataFrame:
         """The ids, the time, then each target with its bounds."""
         rows = (self.windows.ends[:, None] + np.arange(self.values.shape[1])).ravel()
-        ends = ("", f"_lo{self.level:g}", f"_hi{self.level:g}") if self.bounds else ("",)
+        ends = ["", *(f"_{end}{level:g}" for level in self.levels for end in ("lo", "hi"))]
         values = np.stack([self.values, *self.bounds], -1).reshape(len(rows), -1)
         names = [target + end for target in self.targets for end in ends]
         frame = pd.DataFrame(values, columns=names)
@@ -55,7 +65,7 @@ class Forecast(NamedTuple):
         from varicast.inference.plot import forecast_figure  # matplotlib is slow to import
 
         return forecast_figure(
-            "Forecast", self.windows, self.targets, self.values, self.level, self.bounds
+            "Forecast", self.windows, self.targets, self.values, self.levels, self.bounds
         )
 
 
@@ -107,13 +117,13 @@ class Forecaster:
         return cls(Checkpoint.load(run))
 
     def predict(
-        self, data: Data | None = None, *, level: float | None = None, **options: Any
+        self, data: Data | None = None, *, level: Levels = None, **options: Any
     ) -> pd.DataFrame:
         """Continue `data`, or the training file: any ids, the time, then each target.
 
-        `level=80` adds `<target>_lo80` and `<target>_hi80`. `options` are `dataset.*` keys for a
-        table that is written otherwise than the training file was. A warning names any series
-        that gets no forecast.
+        `level=80` adds `<target>_lo80` and `<target>_hi80`, and `level=[80, 95]` both pairs.
+        `options` are `dataset.*` keys for a table that is written otherwise than the training file
+        was. A warning names any series that gets no forecast.
         """
         return self.forecast(data, level=level, **options).frame()
 
@@ -147,9 +157,10 @@ class Forecaster:
         return best_phase(stored.season, values)
 
     def forecast(
-        self, data: Data | None = None, *, level: float | None = None, **options: Any
+        self, data: Data | None = None, *, level: Levels = None, **options: Any
     ) -> Forecast:
         stored, shape = self.checkpoint, self.checkpoint.shape
+        levels = tuple(sorted({float(x) for x in np.atleast_1d([] if level is None else level)}))
         recent, shift = stored.tail, 0
         notes: list[str] = []
         if data is None:
@@ -167,8 +178,15 @@ class Forecaster:
         scaler = stored.predictor.scaler.completed(
             panel, known, starts, windows.ends, shape.variates
         )
+        # A value below zero counts wherever it lies in the input, and not only in the look-back.
+        floored = stored.floored(recent.series) & never_negative(recent.series, shape.scored)
         store = WindowStore(
-            panel, scaler, shape, padded=True, first_row=int(windows.first_rows[0]) + shift
+            panel,
+            scaler,
+            shape,
+            padded=True,
+            first_row=int(windows.first_rows[0]) + shift,
+            non_negative=floored[series_numbers(panel, recent.series)],
         )
         parts = []
         for batch, _ in Windows(store, windows.ends, _SERIES_AT_ONCE).batches():
@@ -176,18 +194,20 @@ class Forecaster:
             batch = batch._replace(
                 position=batch.position + torch.from_numpy(windows.first_rows)[batch.series]
             )
-            parts.append([store.in_original_units(origins, x) for x in self._outputs(batch, level)])
+            parts.append(
+                [store.in_original_units(origins, x) for x in self._outputs(batch, levels)]
+            )
         values, *bounds = np.concatenate(parts, 1)
-        if bounds:  # rounding must not move a bound past the forecast
-            bounds = [np.minimum(bounds[0], values), np.maximum(bounds[1], values)]
-        return Forecast(windows, stored.targets, values, level, tuple(bounds), notes)
+        # Rounding must not move a bound past the forecast.
+        bounds = [(np.maximum if i % 2 else np.minimum)(x, values) for i, x in enumerate(bounds)]
+        return Forecast(windows, stored.targets, values, levels, tuple(bounds), notes)
 
-    def _outputs(self, batch: Batch, level: float | None) -> list[torch.Tensor]:
-        predictor = self.checkpoint.predictor
+    def _outputs(self, batch: Batch, levels: Sequence[float]) -> list[torch.Tensor]:
+        predictor = self.checkpoint.served
         with self.checkpoint.blaming_edited_code():
             prediction = predictor(batch)
-        interval = () if level is None else predictor.interval(batch, prediction, level)
-        return [prediction.point, *interval]
+        intervals = (predictor.interval(batch, prediction, level) for level in levels)
+        return [prediction.point, *(bound for interval in intervals for bound in interval)]
 
     def _own_file(self) -> tuple[Data | None, list[str]]:
         """The training file, if it has changed. Otherwise the stored rows serve."""

@@ -29,8 +29,8 @@ def build_model(options: dict[str, Any], shape: DataShape) -> nn.Module:
         raise UserError(f"model._target_={options['_target_']} does not make an nn.Module.")
     if shape.covariates and not as_model(model).uses_covariates:
         raise UserError(
-            "This model cannot use known-future columns. Drop dataset.future, or use an inverted "
-            "Transformer or TiDE."
+            "This model cannot use known-future columns. Drop dataset.future and dataset.holidays, "
+            "or use an inverted Transformer or TiDE."
         )
     if shape.static and not as_model(model).uses_static:
         raise UserError(

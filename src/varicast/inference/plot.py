@@ -25,7 +25,7 @@ def forecast_figure(
     windows: Recent,
     targets: Sequence[str],
     forecast: Floats,
-    level: float | None = None,
+    levels: Sequence[float] = (),
     bounds: Sequence[Floats] = (),
 ) -> Figure:
     """Draw up to four evenly spaced pairs of a series and a target, in original units.
@@ -52,10 +52,12 @@ def forecast_figure(
         axes.plot(own, truth, color="0.25", linewidth=1, label="truth")
         marker = "o" if steps == 1 else None
         axes.plot(own[-steps:], guess, color=_ORANGE, marker=marker, label="forecast")
-        if bounds:
-            low, high = (bound[series, :, target] for bound in bounds)
+        for index, level in enumerate(levels):
+            low, high = (bound[series, :, target] for bound in bounds[2 * index : 2 * index + 2])
             label = f"{level:g}% interval"
-            axes.fill_between(own[-steps:], low, high, color=_ORANGE, alpha=0.2, lw=0, label=label)
+            axes.fill_between(
+                own[-steps:], low, high, color=_ORANGE, alpha=0.2 / (1 + index), lw=0, label=label
+            )
         axes.axvline(own[-steps - 1], color="0.7", linewidth=0.8)
         [name] = series_names(panel, np.array([series]))
         axes.set_ylabel(f"{name}\n{targets[target]}".strip(), parse_math=False)
@@ -68,7 +70,9 @@ def forecast_figure(
             )
     if panel.clock is None:
         grid[-1, 0].set_xlabel("row" if panel.times is None else "step")
-    grid[0, 0].legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=3, frameon=False)
+    grid[0, 0].legend(
+        loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2 + len(levels), frameon=False
+    )
     figure.suptitle(title, x=0.12, y=1 - 0.1 / height, ha="left", parse_math=False)
     return figure
 

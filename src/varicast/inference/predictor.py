@@ -1,5 +1,6 @@
 """A trained model with all that it needs to forecast. It is what is saved, scored and served."""
 
+import copy
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -43,6 +44,10 @@ class Predictor:
     def hooks(self) -> Model:
         return as_model(self.model)
 
+    def copy(self) -> Self:
+        """With a model of its own, which can train on."""
+        return replace(self, model=copy.deepcopy(self.model))
+
     def to(self, device: torch.device) -> Self:
         """Move the model, in place, and put it in evaluation mode."""
         self.model.to(device).eval()
@@ -61,7 +66,9 @@ class Predictor:
             torch.default_generator.manual_seed(self.seed)
             inputs, level = self.inputs(batch)
             prediction = scored(self.model(inputs), self.shape, batch)
-        return prediction if level is None else prediction.map(lambda values: values + level)
+        if level is not None:
+            prediction = prediction.map(lambda values: values + level)
+        return prediction.map(lambda values: _floored(values, batch))
 
     def inputs(self, batch: Batch) -> tuple[Batch, Tensor | None]:
         """The batch as the model sees it, and any level that was taken from the targets."""
@@ -88,7 +95,11 @@ class Predictor:
     def interval(self, batch: Batch, prediction: Prediction, level: float) -> tuple[Tensor, Tensor]:
         """The bounds [B, T, targets] that should hold `level` percent of the values."""
         below, above = self.spread(batch, prediction).widths(self.radius(level))
-        return prediction.point - below, prediction.point + above
+        return _floored(prediction.point - below, batch), prediction.point + above
+
+
+def _floored(values: Tensor, batch: Batch) -> Tensor:
+    return values if batch.floor is None else values.maximum(batch.floor)
 
 
 def calibrate(predictor: Predictor, validation: Windows) -> Predictor:

@@ -121,7 +121,6 @@ class ITransformerPlus(Model):
         self.ensemble = nn.ModuleList(Member(shape, view, parts, e_layers) for view in views)
 
     def estimate(self, rows: Tensor, ticks: Tensor) -> None:
-        self.doubt.zero_()  # weights from another run bring their own
         self.profile.estimate(rows, ticks)
         self._walks = walks_at_random(rows.T)
         raw = self.views.count("raw")
@@ -133,6 +132,7 @@ class ITransformerPlus(Model):
 
     def calibrate(self, windows: Iterable[ScoredBatch]) -> bool:
         """Shrink random-walk variates toward the last value, unless validation shows a gain."""
+        self.doubt.zero_()  # weights from another run bring their own
         walks = self._walks[self._shape.scored]
         if not walks.any():
             return False

@@ -93,6 +93,7 @@ def _result_1_to_2(stored: Stored) -> Stored:
         "model": _with_group_nodes(config["model"]),
         "loss": losses[loss],
         "role": "run",
+        "refit": False,
         "optimizer": config["optimizer"] | {"_target_": "torch.optim.AdamW"},
     }
     return stored | {"role": "run", "config": config | nodes}
@@ -107,6 +108,8 @@ def _checkpoint_1_to_2(stored: Stored) -> Stored:
         "name": settings["choices"]["model"],
         "model": _with_group_nodes(settings["model"]),
         "model_code": None,
+        "refitted_weights": None,
+        "non_negative": None,
         "seed": settings["seed"],
         "batch_size": settings["batch_size"],
         "cpu_only": settings["trainer"].get("accelerator") == "cpu",

@@ -83,7 +83,7 @@ def fit(
     ]
     trainer = build_trainer(settings, folder.path, callbacks, loggers, bar=bar)
     if params:
-        with _interruptible(trainer):
+        with interruptible(trainer):
             state = _resumable(folder.last_epoch)
             trainer.fit(module, ForecastData(dataset, settings), ckpt_path=state, weights_only=True)
     split = [f"Memory was short, so each batch was taken in {parts} parts."] if parts > 1 else []
@@ -110,7 +110,7 @@ def _resumable(state: Path) -> Path | None:
 
 
 @contextmanager
-def _interruptible(trainer: Trainer) -> Iterator[None]:
+def interruptible(trainer: Trainer) -> Iterator[None]:
     """Lightning turns Ctrl-C into a plain exit, which a sweep could not tell from a failure."""
     try:
         yield
