@@ -143,7 +143,7 @@ def test_the_code_checksum_covers_the_path_of_a_run():
     code._collect("varicast.pipeline", Path(code.__file__).parents[2], None, trees)
     needed = {"data.splits", "io.benchmarks", "evaluation.metrics", "training.schedules"}
     assert {f"varicast.{name}" for name in needed} <= trees.keys()
-    assert not any("reporting" in name or "jtft" in name for name in trees)
+    assert not any("reporting" in name or "jtft" in name for name in trees if trees[name])
 
 
 @pytest.mark.parametrize("kind", ["file", "read-only"])
@@ -174,7 +174,7 @@ def test_a_damaged_record_is_not_served():
         ("training/callbacks.py", "Training stopped", "It ended", True),
         ("training/callbacks.py", "resuming after", "going on after", True),
         ("inference/plot.py", "linewidth=1", "linewidth=2", True),
-        ("training/schedules.py", "0.9 **", "0.8 **", False),
+        ("training/schedules.py", "0.5 **", "0.4 **", False),
         ("training/module.py", "val/{name}", "other/{name}", False),
     ],
 )

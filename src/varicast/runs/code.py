@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 version = cache(_version)
+_MESSAGES = r"warnings\.warn|log\w*\.(debug|info|warning|error)"
 _SHOWS_ONLY = ("varicast.reporting", "varicast.errors")
 _LIBRARIES = ("torch", "pytorch_lightning", "torchmetrics", "numpy", "pandas")
 
@@ -57,72 +58,73 @@ def source_checksum(parts: tuple[Any, ...]) -> str:
         package = module.partition(".")[0] if root.name.endswith("-packages") else None
         if package not in _LIBRARIES:
             _collect(module, root, package, trees)
-    return hashlib.sha256(repr(sorted(trees.items())).encode()).hexdigest()
+    return hashlib.sha256(
+        repr(sorted(item for item in trees.items() if item[1])).encode()
+    ).hexdigest()
 
 
 def _collect(module: str, root: Path, package: str | None, trees: dict[str, str]) -> None:
-    if (
-        module in trees
-        or module.startswith(_SHOWS_ONLY)
-        or (package and module.partition(".")[0] != package)
-    ):
+    if module in trees or module.startswith(_SHOWS_ONLY):
+        return
+    if package and module.partition(".")[0] != package:
         return
     stem = root.joinpath(*module.split("."))
     file = next((f for f in (stem / "__init__.py", Path(f"{stem}.py")) if f.is_file()), None)
-    if file is None:
-        return
-    trees[module], imports = _parse(file, module, file.read_bytes())
-    for name in imports:
-        _collect(name, root, package, trees)
+    trees[module] = ""
+    if file is not None:
+        trees[module], imports = _parse(file, module, file.read_bytes())
+        for name in imports:
+            _collect(name, root, package, trees)
 
 
 @cache
 def _parse(file: Path, module: str, source: bytes) -> tuple[str, list[str]]:
-    tree = ast.parse(source)
+    """A module's syntax tree as text, without what cannot change a result, and its imports."""
     parent = module if file.name == "__init__.py" else module.rpartition(".")[0]
-    imports: list[str] = []
-    for node in ast.walk(tree):
-        imports += _imported(node, parent)
-        if isinstance(body := getattr(node, "body", None), list):
-            body[:] = [line for line in body if not _is_docstring(line)]
     own = module.partition(".")[0] == "varicast"
-    if own and any(name.startswith("matplotlib") for name in imports):
-        return "", []
-    return ast.unparse(_WithoutMessages(sentences=own).visit(tree)), imports
+    imports: list[str] = []
+
+    def essence(node: Any) -> Any:
+        if isinstance(node, list):
+            return [kept for kept in map(essence, node) if kept is not None]
+        if not isinstance(node, ast.AST):
+            return node
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            imports.extend(_imported(node, parent))
+        elif isinstance(node, ast.Expr) and _is_docstring_or_message(node.value):
+            return None
+        elif isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
+            return "raise", essence(node.exc.func)
+        elif isinstance(node, ast.Constant | ast.JoinedStr) and own and _is_sentence(node):
+            return "sentence"
+        # Without empty fields, which differ between versions of Python.
+        fields = [(name, essence(x)) for name, x in ast.iter_fields(node)]
+        return type(node).__name__, [(name, x) for name, x in fields if x is not None and x != []]
+
+    text = repr(essence(ast.parse(source)))
+    is_plot = own and any(name.startswith("matplotlib") for name in imports)
+    return ("", []) if is_plot else (text, imports)
 
 
-class _WithoutMessages(ast.NodeTransformer):
-    """Drops the text of exceptions, warnings and logs. In our own code, that of all `sentences`."""
-
-    def __init__(self, *, sentences: bool) -> None:
-        self._sentences = sentences
-
-    def visit_Raise(self, node: ast.Raise) -> ast.AST:
-        return ast.Raise(node.exc.func if isinstance(node.exc, ast.Call) else node.exc)
-
-    def visit_Expr(self, node: ast.Expr) -> ast.AST:
-        called = ast.unparse(node.value.func) if isinstance(node.value, ast.Call) else ""
-        is_message = re.fullmatch(
-            r"print|warnings\.warn|log\w*\.(debug|info|warning|error)", called
-        )
-        return ast.Pass() if is_message else self.generic_visit(node)
-
-    def visit_Constant(self, node: ast.Constant | ast.JoinedStr) -> ast.AST:
-        is_text = isinstance(node, ast.JoinedStr) or isinstance(node.value, str)
-        is_sentence = self._sentences and is_text and re.search(r" .*\.['\"]+$", ast.unparse(node))
-        return ast.Constant("") if is_sentence else node
-
-    visit_JoinedStr = visit_Constant
+def _is_docstring_or_message(node: ast.expr) -> bool:
+    if not isinstance(node, ast.Call):
+        return isinstance(node, ast.Constant)
+    called = node.func
+    if isinstance(called, ast.Attribute) and isinstance(called.value, ast.Name):
+        return bool(re.fullmatch(_MESSAGES, f"{called.value.id}.{called.attr}"))
+    return isinstance(called, ast.Name) and called.id == "print"
 
 
-def _is_docstring(line: ast.AST) -> bool:
-    return isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant)
+def _is_sentence(node: ast.Constant | ast.JoinedStr) -> bool:
+    parts = node.values if isinstance(node, ast.JoinedStr) else [node]
+    text = "".join(str(part.value) if isinstance(part, ast.Constant) else "_" for part in parts)
+    return " " in text and text.endswith(".")
 
 
-def _imported(node: ast.AST, parent: str) -> Iterator[str]:
+def _imported(node: ast.Import | ast.ImportFrom, parent: str) -> Iterator[str]:
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom) and (parent or not node.level):
+    elif parent or not node.level:
         base = resolve_name("." * node.level + (node.module or ""), parent)
         yield base
         yield from (f"{base}.{alias.name}" for alias in node.names)
