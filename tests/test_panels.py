@@ -11,6 +11,8 @@ from pytest import approx
 
 from varicast import Forecaster, UserError
 from varicast.evaluation.backtest import backtest
+from varicast.layers.attention import SelfAttention
+from varicast.layers.kernels.exact import FullAttention
 from varicast.models.base import as_model
 
 DAYS = pd.date_range("2024-01-01", periods=140)
@@ -240,3 +242,8 @@ def test_a_horizon_with_a_closed_day_a_launch_and_a_delisting(train_on, shop):
     assert by_item.launch.mean() == approx(by_item.big.mean(), rel=0.1)
     with pytest.raises(UserError, match="needs promo of old"):
         forecaster.predict(pd.concat([frame, planned[0].drop(4), planned[1]]))
+
+
+def test_a_lone_token_gets_what_attention_would_give_it():
+    layer, token = SelfAttention(8, 2, FullAttention(0.5)).eval(), torch.randn(3, 1, 8)
+    torch.testing.assert_close(layer(token), layer(token.expand(-1, 2, -1))[:, :1])

@@ -13,13 +13,13 @@ from varicast.config.schema import SeriesConfig
 from varicast.data.splits import TITLES, Split, make_splits
 from varicast.data.timeline import (
     Rows,
+    first_rows_after,
     have_ended,
     interval_of,
     last_ticks,
     ranges,
-    row_labels,
+    row_ticks,
     stretch_edges,
-    ticks_of,
 )
 from varicast.errors import UserError
 from varicast.io.panel import Panel
@@ -67,18 +67,17 @@ def split_borders(panel: Panel, ends: Rows, config: SeriesConfig, pred_len: int)
     starts = panel.offsets[:-1]
     steps, shared = ends - starts, panel.has_ids and panel.clock is not None
     if shared:
-        ticks, present = ticks_of(panel, row_labels(panel)), last_ticks(panel, ends)[1]
-        ages = (present + 1 - ticks[starts])[(steps > 0) & ~have_ended(panel, ends, pred_len)]
-        whole = np.median(ages) if config.split == "auto" else present + 1 - ticks.min()
+        present = last_ticks(panel, ends)[1]
+        ages = present + 1 - row_ticks(panel, starts)
+        running = (steps > 0) & ~have_ended(panel, ends, pred_len)
+        whole = np.median(ages[running]) if config.split == "auto" else ages.max()
         steps = np.array([int(whole)])
     if config.split == "auto":
         val, test = _auto_spans(panel, steps, pred_len)
     else:
         val, test = _given_spans(steps, config.split)
     cuts = [
-        starts + np.add.reduceat(ticks <= present - held, starts, dtype=np.int32)
-        if shared
-        else ends - held
+        first_rows_after(panel, row_ticks, present - held) if shared else ends - held
         for held in (val + test, test)
     ]
     if not test.any():

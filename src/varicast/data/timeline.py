@@ -1,6 +1,6 @@
 """Where the series of a panel begin and end, in rows and in time. S counts the series."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -109,9 +109,23 @@ def ticks_of(panel: Panel, labels: pd.Index) -> Rows:
     return panel.step.ticks(labels)
 
 
+def row_ticks(panel: Panel, rows: Rows) -> Rows:
+    return ticks_of(panel, row_labels(panel)[rows])
+
+
+def first_rows_after(panel: Panel, clock: Callable[[Panel, Rows], Rows], limits: Rows) -> Rows:
+    """[S]: each series' first row that is past its limit by `clock`, found by bisection."""
+    low, high = panel.offsets[:-1], panel.offsets[1:]
+    while (searching := low < high).any():
+        middle = np.minimum((low + high) // 2, len(panel) - 1)
+        within = searching & (clock(panel, middle) <= limits)
+        low, high = np.where(within, middle + 1, low), np.where(searching & ~within, middle, high)
+    return low
+
+
 def last_ticks(panel: Panel, ends: Rows) -> tuple[Rows, int]:
     """The tick of each series' last value, and that of the present, which most series reach."""
-    last = ticks_of(panel, row_labels(panel)[np.maximum(ends - 1, 0)])
+    last = row_ticks(panel, np.maximum(ends - 1, 0))
     with_values = last[ends > panel.offsets[:-1]]
     return last, int(np.quantile(with_values, 1 - _STRAGGLERS, method="higher"))
 

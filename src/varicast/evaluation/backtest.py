@@ -17,7 +17,7 @@ from varicast.data.roles import cleaned
 from varicast.data.rolling import ROWS_TO_SCALE, padded_origins, split_panel
 from varicast.data.sources import load
 from varicast.data.splits import window_origins
-from varicast.data.timeline import Rows, interval_of, row_times, stretch_edges
+from varicast.data.timeline import Rows, first_rows_after, interval_of, row_times, stretch_edges
 from varicast.data.windows import CPU, Windows, WindowStore
 from varicast.devices.hardware import precision_on
 from varicast.devices.memory import scoring_batch_size
@@ -125,9 +125,7 @@ def _held_out_starts(stored: Checkpoint, panel: Panel) -> tuple[Rows, str]:
     else:
         until = until - (matching_row(stored.tail, panel.values) or 0)
         where = f"row {until[0]}"
-    fitted = row_times(panel, np.arange(len(panel))) <= np.repeat(until, np.diff(panel.offsets))
-    starts = panel.offsets[:-1]
-    return starts + np.add.reduceat(fitted, starts, dtype=np.int64), str(where)
+    return first_rows_after(panel, row_times, until), str(where)
 
 
 def _windows_of(

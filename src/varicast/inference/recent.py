@@ -14,8 +14,8 @@ from varicast.data.timeline import (
     last_ticks,
     ranges,
     row_labels,
+    row_ticks,
     series_names,
-    ticks_of,
 )
 from varicast.data.windows import carried_forward
 from varicast.errors import UserError, listed
@@ -77,7 +77,7 @@ def _with_borrowed_history(recent: Recent, shape: DataShape) -> tuple[Recent, li
     pieces = np.stack([[starts, starts], [starts, stops]]).transpose(1, 2, 0)  # [2, S, 2]
     new = []
     for series in np.flatnonzero(ends == starts):
-        ticks = ticks_of(panel, panel.clock[starts[series] : stops[series]])
+        ticks = row_ticks(panel, np.arange(starts[series], stops[series]))
         if present + 1 in ticks:
             alike = running[(labels[running] == labels[series]).all(1)]
             peers = alike if len(alike) else running
@@ -118,7 +118,7 @@ def _places(recent: Recent) -> Rows:
     panel, breaks = recent.series, np.array(recent.series.breaks, np.int64)
     steps = np.ones(len(panel), np.int64)
     if len(breaks):
-        before, after = (ticks_of(panel, row_labels(panel)[rows]) for rows in (breaks - 1, breaks))
+        before, after = row_ticks(panel, breaks - 1), row_ticks(panel, breaks)
         steps[breaks] = after - before
     places = steps.cumsum()
     return places - np.repeat(places[recent.ends - 1] + 1, np.diff(panel.offsets))

@@ -21,6 +21,10 @@ class Kernel(nn.Module):
     keys_are_queries: ClassVar[bool] = False
     """Whether one projection serves as both. Such a layer's projections have no bias."""
 
+    def lone_dropout(self) -> float | None:
+        """The dropout of a lone token's weight of 1; None if such a token needs `forward` too."""
+        return None
+
     def draw_on(self, like: Tensor) -> torch.device:
         """Where to draw random numbers: in evaluation on the CPU, so that all devices agree."""
         return like.device if self.training else torch.device("cpu")
@@ -75,8 +79,19 @@ class SelfAttention(_MultiHead):
         self.merge = nn.Linear(width, d_model)
 
     def forward(self, tokens: Tensor, **cues: Any) -> Tensor:
+        if tokens.shape[1] == 1 and (rate := self.kernel.lone_dropout()) is not None:
+            return self._alone(tokens, rate)
         parts = self._split(self.project(tokens))
         return self._attend(parts[0], parts[-2], parts[-1], **cues)
+
+    def _alone(self, token: Tensor, dropout: float) -> Tensor:
+        """A lone token, as of a univariate panel, gets its own value: no query or key is needed."""
+        own = slice(-self.merge.in_features, None)
+        values = nn.functional.linear(token, self.project.weight[own], self.project.bias[own])
+        heads = values.unflatten(-1, self.head_shape)
+        if dropout and self.training:
+            heads = heads * nn.functional.dropout(torch.ones_like(heads[..., :1]), dropout)
+        return self.merge(heads.flatten(-2))
 
 
 class CrossAttention(_MultiHead):

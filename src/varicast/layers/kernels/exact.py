@@ -68,6 +68,9 @@ class FullAttention(Kernel):
         super().__init__()
         self.attend = DotProductAttention(dropout, causal=causal)
 
+    def lone_dropout(self) -> float | None:
+        return self.attend.dropout if type(self) is FullAttention else None  # a subclass may differ
+
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         return self.attend(queries, keys, values)
 
