@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import make_model, split_dataset, use_model
+from helpers import COMPOSER, make_model, split_dataset, use_model
 from pytest import approx
 
 from varicast import Forecaster, UserError
