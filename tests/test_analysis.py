@@ -59,8 +59,8 @@ def test_analyze_writes_pictures_and_numbers(cli):
         varicast.train([*TINY, "dataset.noise=0.05", f"inverted={form}"])
         for form in ("true", "false")
     ]
-    code, out, _ = cli("analyze", *(run["folder"] for run in runs))
-    assert (code, "no attention: the model has no attention between variates" in out) == (0, True)
+    code, _, err = cli("analyze", *(run["folder"] for run in runs))
+    assert (code, "no attention: the model has no attention between variates" in err) == (0, True)
     folder = Path(runs[0]["folder"], "analysis")
     found = json.loads((folder / "analysis.json").read_bytes())
     assert found["errors"]["mse"] == pytest.approx(runs[0]["test"]["mse"], rel=1e-5)

@@ -69,8 +69,8 @@ def test_two_nodes_under_torchrun_train_as_one_process_does():
 
 def test_a_login_node_needs_no_gpu_to_plan_for_some(cli):
     cluster = ["hydra/launcher=submitit_slurm", "trainer.accelerator=gpu", "--dry-run"]
-    code, out, _ = cli("train", "-m", "seed=1,2", *cluster)
-    assert (code, "2 to train: through submitit_slurm" in out) == (0, True)
+    code, _, err = cli("train", "-m", "seed=1,2", *cluster)
+    assert (code, "2 to train: through submitit_slurm" in err) == (0, True)
 
 
 def test_a_batch_must_divide_among_the_devices():

@@ -52,7 +52,7 @@ def test_the_commands_of_the_guides_run(page, cli):
             if "experiment=lookback" in words:
                 words += ["attention=full", "model.d_model=8", "model.d_ff=8"]
         code, out, err = cli(*words)
-        assert (code, err) == (0, ""), words
+        assert (code, "Warning" in err) == (0, False), words
         run = next(iter(re.findall("Run folder: (.*)", out)), run)
     assert Path("tomorrow.csv").exists() or Path("multirun_outputs/default/results.tex").exists()
 

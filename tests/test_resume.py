@@ -155,8 +155,7 @@ def test_an_unwritable_output_folder(cli, kind):
         if os.access("out", os.W_OK):
             pytest.skip("permissions do not bind this user")
     code, _, err = cli("train", "-m", "seed=1,2", "output_dir=out")
-    assert (code, err.count("\n")) == (2, 1)
-    assert "Cannot write to out" in err
+    assert (code, "Cannot write to out" in err.splitlines()[-1]) == (2, True)
 
 
 def test_a_damaged_record_is_not_served():

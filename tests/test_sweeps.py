@@ -42,9 +42,9 @@ def gone(processes):
 def test_one_failed_job(cli, faulty, fault, jobs, error):
     Path("fault-2").write_text(fault)
     code, out, err = cli(*faulty, f"jobs={jobs}")
-    assert (code, err) == (1, "")
+    assert (code, "error:" in err) == (1, False)
     assert "2 finished, 1 failed" in out
-    assert out.index("seed2: FAILED") < out.index("Test scores")
+    assert ("seed2: FAILED" in err, "Test scores" in out) == (True, True)
     first, second, third = read_records(OUT)
     assert (first["status"], second["status"], third["status"]) == ("ok", "failed", "ok")
     assert error in second["error"]
@@ -54,8 +54,8 @@ def test_one_failed_job(cli, faulty, fault, jobs, error):
 
     before = [snapshot(record["folder"]) for record in (first, third)]
     Path("fault-2").unlink()
-    code, out, _ = cli(*faulty, "jobs=0")
-    assert (code, "3 runs, 1 to train" in out, "3 finished, 0 failed" in out) == (0, True, True)
+    code, out, err = cli(*faulty, "jobs=0")
+    assert (code, "3 runs, 1 to train" in err, "3 finished, 0 failed" in out) == (0, True, True)
     assert [snapshot(record["folder"]) for record in (first, third)] == before
     assert "| 0.400 ± 0.100 |" in (table := (OUT / "results.md").read_text())
     assert "| 3 |" in table
@@ -81,16 +81,16 @@ def test_all_runs_of_a_sweep_see_one_version_of_a_growing_file(frame_r, monkeypa
 
 
 def test_a_horizon_too_long_fails_first_and_alone(cli):
-    code, out, _ = cli("train", "-m", "model=naive", "pred_len=24,999", "jobs=0")
+    code, _, err = cli("train", "-m", "model=naive", "pred_len=24,999", "jobs=0")
     assert code == 1
-    assert out.index("T999_seed1: FAILED") < out.index("T24_seed1: test MSE")
+    assert err.index("T999_seed1: FAILED") < err.index("T24_seed1: test MSE")
 
 
 def test_a_dry_run_shows_the_collapsed_plan_and_writes_nothing(cli):
-    code, out, _ = cli(
+    code, _, err = cli(
         "train", "model=itransformer,naive", "attention=full,flow", "-m", "--dry-run"
     )
-    assert (code, "3 runs, 3 to train" in out) == (0, True)
+    assert (code, "3 runs, 3 to train" in err) == (0, True)
     assert not list(Path().iterdir())
 
 

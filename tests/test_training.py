@@ -131,7 +131,7 @@ def test_nan_is_never_the_best_score(train_on, flat):
 
 def test_a_run_of_only_nan_fails_without_a_score(cli):
     code, _, err = cli("train", *TINY, *scripted("nan", "nan"))
-    assert (code, err.count("\n")) == (1, 1)
+    assert (code, err.count("error:"), "Traceback" in err) == (1, 1, False)
     [folder] = Path("multirun_outputs/default").glob("naive*")
     record = json.loads((folder / "result.json").read_text())
     assert record["status"] == "failed"
@@ -161,7 +161,7 @@ def test_predictions_can_be_asked_of_a_finished_run():
 
 def test_summary_sets_the_score_beside_the_naive_one(cli):
     code, out, err = cli("train", *TINY)
-    assert (code, err) == (0, "")
+    assert (code, "Training on" in err, "Training on" in out) == (0, True, False)
     record = varicast.train(TINY)
     assert f"{record['test']['mse']:.6f}" in out
     assert f"{varicast.train([*TINY, 'model=naive'])['test']['mse']:.6f}" in out

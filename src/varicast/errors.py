@@ -12,6 +12,10 @@ class NotApplicable(UserError):
     """A combination that does not exist. A sweep leaves it out."""
 
 
+class NoRun(UserError):
+    """An output folder holds no finished run."""
+
+
 class Killed(UserError):
     """A process was killed from outside, as happens when the host's memory runs out."""
 

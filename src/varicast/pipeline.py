@@ -13,6 +13,7 @@ import yaml
 from varicast.config.schema import Settings
 from varicast.data.dataset import SplitDataset
 from varicast.data.sources import Loaded
+from varicast.data.timeline import first_rows_checksum
 from varicast.devices.hardware import precision_on
 from varicast.devices.memory import accumulates_exactly, scoring_batch_size
 from varicast.errors import UserError
@@ -177,6 +178,7 @@ def _result(
         "val": val.scores,
         "test": test.scores if test else None,
         "rows": dataset.rows,
+        "first_rows": first_rows_checksum(dataset.series),
         "variates": dataset.shape.variates,
     }
 

@@ -1,7 +1,7 @@
 """Run every analysis that applies, and write what it finds."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +20,17 @@ from varicast.errors import UserError
 from varicast.files import spreadsheet_text, write_text
 from varicast.reporting.pictures import save_figure
 from varicast.reporting.published import variant
+from varicast.reporting.terminal import note, say
 from varicast.runs.folder import Record, RunFolder
 
 
-def analyze(runs: Sequence[Path], out: Path | None, say: Callable[[str], None]) -> None:
+def analyze(runs: Sequence[Path], out: Path | None) -> None:
     """`out` takes the plot across runs; by default it lies beside the first of them."""
     records = [_record(run) for run in dict.fromkeys(runs)]
     points = []
     try:
         for record in records:
-            numbers = _analyze_run(record, say)
+            numbers = _analyze_run(record)
             if "cka" in numbers:
                 names = {"run": Path(record["folder"]).name, "variant": variant(record)}
                 scores = {"cka": numbers["cka"]["cka"], "mse": numbers["errors"]["mse"]}
@@ -47,13 +48,13 @@ def analyze(runs: Sequence[Path], out: Path | None, say: Callable[[str], None]) 
 
 
 def _record(run: Path) -> Record:
-    folder = RunFolder(run.parent if run.is_file() else run)
+    folder = RunFolder(RunFolder.checkpoint_of(run).parent if run.exists() else run)
     if (record := folder.finished(need_weights=True)) is None:
         raise UserError(f"{run} is not the folder of a finished run with its best.ckpt.")
     return record
 
 
-def _analyze_run(record: Record, say: Callable[[str], None]) -> dict[str, Any]:
+def _analyze_run(record: Record) -> dict[str, Any]:
     folder = Path(record["folder"])
     run, out = AnalysedRun(folder), folder / "analysis"
     out.mkdir(exist_ok=True)
@@ -83,7 +84,7 @@ def _analyze_run(record: Record, say: Callable[[str], None]) -> dict[str, Any]:
             if floats:
                 say(f"  {name}: {', '.join(f'{key} {x:.3f}' for key, x in floats.items())}")
     for name, why in skipped.items():
-        say(f"  no {name}: {why}")
+        note(f"  no {name}: {why}")
     numbers = {name: finding.numbers for name, finding in findings.items()}
     write_text(out / "analysis.json", json.dumps(numbers | {"skipped": skipped}, indent=1) + "\n")
     say(f"  Pictures and numbers: {out}")

@@ -8,7 +8,9 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
     parser = commands.add_parser(
         "analyze", help="draw a finished run's attention, errors, lags and frequencies"
     )
-    parser.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="a run's folder")
+    parser.add_argument(
+        "runs", type=Path, nargs="+", metavar="RUN", help="a run's folder, or an output folder"
+    )
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="for the plot across runs; default: beside them"
     )
@@ -17,7 +19,6 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
 
 def _analyze(args: argparse.Namespace) -> int:
     from varicast.analysis.analyze import analyze
-    from varicast.reporting.terminal import say
 
-    analyze([run.expanduser() for run in args.runs], args.out, say)
+    analyze([run.expanduser() for run in args.runs], args.out)
     return 0

@@ -1,5 +1,6 @@
 """Where the series of a panel begin and end, in rows and in time. S counts the series."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
@@ -139,6 +140,14 @@ def have_ended(panel: Panel, ends: Rows, pred_len: int) -> NDArray[np.bool_]:
         return np.zeros(len(ends), bool)
     last, present = last_ticks(panel, ends)
     return (present - last > max(pred_len, 2)) & (ends > panel.offsets[:-1])
+
+
+def first_rows_checksum(panel: Panel) -> str:
+    """Of the names and the oldest rows, which stay as they are while a table grows."""
+    oldest = row_times(panel, panel.offsets[:-1]).argmin()
+    rows = np.arange(*panel.offsets[oldest : oldest + 2])[:16]
+    text = repr([panel.columns, row_times(panel, rows).tolist(), panel.values[rows].tolist()])
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def series_names(panel: Panel, series: Rows | NDArray[np.bool_]) -> list[str]:

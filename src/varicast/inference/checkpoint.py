@@ -200,7 +200,7 @@ class Checkpoint:
 
     @classmethod
     def load(cls, run: str | os.PathLike[str]) -> Self:
-        """`run` is a run's folder, or its `best.ckpt` from anywhere."""
+        """`run` is a run's folder, its `best.ckpt` from anywhere, or an output folder."""
         path = RunFolder.checkpoint_of(run)
         if not path.exists():
             raise UserError(f"There is no {path}. Name the folder of a finished run.")

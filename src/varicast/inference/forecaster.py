@@ -113,7 +113,7 @@ class Forecaster:
 
     @classmethod
     def load(cls, run: str | PathLike[str]) -> Self:
-        """`run` is a run's folder, or its `best.ckpt` from anywhere."""
+        """`run` is a run's folder, its `best.ckpt`, or an output folder for its newest run."""
         return cls(Checkpoint.load(run))
 
     def predict(

@@ -1,5 +1,6 @@
 """Write forecasts, a part at a time. A file takes its name only when it is whole."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -41,6 +42,21 @@ def _as_text(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
+def json_rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """An object per row, with ISO 8601 times and null for NaN. `to_json` would drop digits."""
+    if not frame.columns.is_unique:
+        raise UserError("Cannot write JSON: two columns share a name. Use .csv.")
+    dates = frame.select_dtypes(["datetime", "datetimetz"])
+    frame = frame.assign(**{str(k): x.map(pd.Timestamp.isoformat) for k, x in dates.items()})
+    known = frame.notna() & ~frame.isin([np.inf, -np.inf])
+    return frame.astype(object).where(known, None).to_dict("records")  # type: ignore[return-value]
+
+
+def json_lines(frame: pd.DataFrame) -> str:
+    """The items of a JSON array, a line each."""
+    return ",\n".join(map(json.dumps, json_rows(frame)))
+
+
 def _is_earlier_output(path: Path, frame: pd.DataFrame, horizon: int | None, ids: int) -> bool:
     """Whether the file has the frame's columns, bounds aside, and at most `horizon` rows an id."""
 
@@ -51,6 +67,9 @@ def _is_earlier_output(path: Path, frame: pd.DataFrame, horizon: int | None, ids
         if path.suffix.lower() == ".parquet":
             header = pa.parquet.read_schema(path).names
             read = partial(pd.read_parquet, path, columns=header[: ids + 1])
+        elif path.suffix.lower() == ".json":
+            read = partial(pd.read_json, path, orient="records", dtype=False)
+            header = list(map(str, read().columns))
         else:
             options: Any = {
                 "sep": _SEPARATORS[path.suffix.lower()],
@@ -73,8 +92,8 @@ def table_writer(
 ) -> Iterator[Callable[[pd.DataFrame], None]]:
     """Without `force`, it replaces only an earlier output. The first `ids` columns name series."""
     kind = path.suffix.lower()
-    if kind not in (*_SEPARATORS, ".parquet"):
-        raise UserError(f"Cannot write {path}: name a .csv, .tsv or .parquet file.")
+    if kind not in (*_SEPARATORS, ".parquet", ".json"):
+        raise UserError(f"Cannot write {path}: name a .csv, .tsv, .json or .parquet file.")
     with _writing(path) as stack:
         file = stack.enter_context(written_whole(path))
         parquet: list[pa.parquet.ParquetWriter] = []
@@ -99,11 +118,15 @@ def table_writer(
                         stack.enter_context(pa.parquet.ParquetWriter(file, table.schema))
                     )
                 parquet[0].write_table(table)
+            elif kind == ".json":
+                file.write((("[\n" if first else ",\n") + json_lines(frame)).encode())
             else:
                 text = _as_text(frame).to_csv(sep=_SEPARATORS[kind], index=False, header=first)
                 file.write(text.encode())
 
         yield write
+        if kind == ".json":
+            file.write(b"\n]\n")
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from varicast.reporting.runs import (
     span,
 )
 from varicast.reporting.table import Cell, Table
+from varicast.runs.folder import Record
 
 AVERAGE = "avg"
 NAIVE = ("naive", "seasonal_naive")
@@ -128,6 +129,20 @@ class Results:
         scores["count"] = seed_counts(scores)
         scores["title"] = scores["measure"].map(metric_name)
         return in_natural_order(score_cells(scores, [*self.row, "measure"]), self.row)
+
+    def best_runs(self) -> list[tuple[str, Record]]:
+        """For each task with rivals, its name and the best seed of the best setting."""
+        task = [key for key in self.row if key != "seq_len"]
+        runs = self.candidates[self.candidates["ok"]].drop(columns="choice")
+        runs = runs[runs.duplicated(task, keep=False)]
+        if runs.empty:
+            return []
+        ranked = rank_settings(runs.assign(setting=runs["model"] + runs["setting"]), task)
+        best = ranked[ranked["choice"] == 0].groupby(task, sort=False)["val"].idxmin()
+        return [
+            (" ".join(f"{key}={runs.at[run, key]!s}" for key in task), self.runs.records[run])
+            for run in best
+        ]
 
     def _published(self, positions: list[int]) -> Published | None:
         records = [self.runs.records[position] for position in positions]

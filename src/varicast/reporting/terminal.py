@@ -18,13 +18,19 @@ if TYPE_CHECKING:  # these bring pandas and Hydra, which most commands start wit
 _MOST_DETAIL_ROWS = 50
 
 
-def console(*, quiet: bool = False) -> Console:
+def console(*, quiet: bool = False, stderr: bool = False) -> Console:
     # Names come from users, so nothing in them may be read as markup.
-    return Console(markup=False, highlight=False, emoji=False, quiet=quiet)
+    return Console(markup=False, highlight=False, emoji=False, quiet=quiet, stderr=stderr)
 
 
 def say(line: str) -> None:
+    """Print a result."""
     console().print(line, soft_wrap=True)
+
+
+def note(line: str) -> None:
+    """Print anything but a result, on standard error."""
+    console(stderr=True).print(line, soft_wrap=True)
 
 
 def _drawn(table: Table) -> rich.table.Table:
@@ -100,8 +106,8 @@ def print_summary(record: Record) -> None:
             *baselines(record, last),
         ]
     )
-    for note in record["notes"]:
-        say(note)
+    for line in record["notes"]:
+        note(line)
     if record["params"]:
         place = record["environment"]
         best = f" (best: {record['best_epoch']})" if record["best_epoch"] is not None else ""
@@ -115,8 +121,8 @@ def print_summary(record: Record) -> None:
 def _print_table(table: Table) -> None:
     say(f"\n{table.title}")
     console().print(_drawn(table))
-    for note in table.notes:
-        say(note)
+    for footnote in table.notes:
+        say(footnote)
 
 
 def print_studies(studies: Sequence["Study"]) -> None:
@@ -160,9 +166,12 @@ def print_results(comparison: "Comparison", unfinished: int = 0, *, tests: bool 
 
 
 def print_sweep(records: Sequence[Record], unfinished: int = 0) -> None:
-    """The tables of a sweep's own runs."""
+    """The tables of a sweep's own runs, and the best run of each task."""
     from varicast.reporting.comparison import Comparison
     from varicast.reporting.results import Results
     from varicast.reporting.runs import Runs
 
-    print_results(Comparison(Results(Runs(records))), unfinished)
+    results = Results(Runs(records))
+    print_results(Comparison(results), unfinished)
+    for task, record in results.best_runs():
+        say(f"Best on validation ({task}; MSE {record['val']['mse']:.4f}): {record['folder']}")

@@ -13,11 +13,12 @@ from typing import Any, Self
 from filelock import BaseFileLock, FileLock
 
 from varicast.config.schema import Settings, TableConfig
-from varicast.errors import UserError
+from varicast.errors import NoRun, UserError
 from varicast.files import is_intact_archive, write_text
 from varicast.runs.identity import Identity, deciding_config
 from varicast.runs.migrate import RESULT_FORMAT, RESULT_STEPS, migrate
 from varicast.runs.record import defect
+from varicast.runs.tasks import require_one_task
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +52,24 @@ class RunFolder:
 
     @classmethod
     def checkpoint_of(cls, run: str | os.PathLike[str]) -> Path:
-        """`run` is a run's folder, or its `best.ckpt` from anywhere."""
+        """`run` is a run's folder, its `best.ckpt` from anywhere, or an output folder."""
         path = Path(run).expanduser()
-        return cls(path).checkpoint if path.is_dir() else path
+        if not path.is_dir():
+            return path
+        own = cls(path)
+        is_run = own.checkpoint.exists() or (own.config.exists() and own.log.exists())
+        return (own if is_run or own.finished() else cls.newest_in(path)).checkpoint
+
+    @classmethod
+    def newest_in(cls, output_dir: Path) -> Self:
+        """The run with weights that was last trained or reused. All must share their task."""
+        records = [record for record in _records(output_dir) if record["status"] == "ok"]
+        records.sort(key=lambda record: record.get("used") or record["finished"], reverse=True)
+        require_one_task(records, output_dir)
+        for record in records:
+            if (folder := cls(Path(record["folder"]))).finished(need_weights=True):
+                return folder
+        raise NoRun(f"There is no finished run with a best.ckpt in {output_dir}.")
 
     def for_run(self, run_id: str) -> Self:
         """This folder, unless it is named after a run. Then it is that of the run `run_id`."""
@@ -196,6 +212,12 @@ def read_records(folder: Path) -> list[Record]:
 
     A damaged record is left out with a warning, and another program's file without one.
     """
+    if not (records := _records(folder)):
+        raise UserError(f"There are no runs in {folder}.")
+    return records
+
+
+def _records(folder: Path) -> list[Record]:
     records = []
     for path in sorted(folder.rglob("result.json")):
         run = RunFolder(path.parent)
@@ -208,6 +230,4 @@ def read_records(folder: Path) -> list[Record]:
             log.warning("%s is left out: %s. Its command trains it again.", path, problem)
         elif record.get("role", "run") == "run":
             records.append(record)
-    if not records:
-        raise UserError(f"There are no runs in {folder}.")
     return records

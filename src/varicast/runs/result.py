@@ -23,4 +23,5 @@ class Result(TrainingStats):
     val: Scores
     test: Scores | None
     rows: int
+    first_rows: str
     variates: int

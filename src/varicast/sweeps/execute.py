@@ -2,7 +2,8 @@
 
 import gc
 import socket
-from contextlib import suppress
+import sys
+from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 from multiprocessing.connection import wait
 
@@ -58,9 +59,10 @@ def _run(planned: Planned, command: Command) -> Record | None:
     while True:
         try:
             folder = planned.folder()
-            return pipeline.run(
-                settings, loaded, planned.identity, folder, bar=command.bar, parts=parts
-            )
+            with redirect_stdout(sys.stderr):  # Lightning's bar, and whatever a model prints
+                return pipeline.run(
+                    settings, loaded, planned.identity, folder, bar=command.bar, parts=parts
+                )
         except Exception as error:
             alone = not command.shares_device and launched_rank() is None
             if not (is_out_of_memory(error) and alone and parts < 4 * settings.batch_size):

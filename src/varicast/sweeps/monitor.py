@@ -21,7 +21,7 @@ class Monitor:
         self._records: dict[int, Record] = {}
         self._watched: dict[int, tuple[RunFolder, Record | None]] = {}
         """Each job's folder, with the record of an earlier command, which is no news."""
-        self._console = terminal.console(quiet=not show)
+        self._console = terminal.console(quiet=not show, stderr=True)
         self._lock = threading.Lock()
 
     @property

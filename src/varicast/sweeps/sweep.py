@@ -61,7 +61,7 @@ def run_sweep(
     current = command.get(Command())
     launch = Launch(context, task, config, composer, len(jobs) + bool(trials))
     if trials and jobs[0].settings.dry_run:
-        _say(f"{trials} trials over {', '.join(space)} would come before each of these runs.")
+        note(f"{trials} trials over {', '.join(space)} would come before each of these runs.")
     elif trials:
         from varicast.sweeps.search import winners
 
@@ -70,7 +70,7 @@ def run_sweep(
     monitor = _start(plans, sweep=True)
     pending = [planned for planned in monitor.unreported() if not planned.problem]
     how = f": {launch.describe(pending)}" if pending else ""
-    _say(f"{len(plans)} runs, {len(pending)} to train{how}.")
+    note(f"{len(plans)} runs, {len(pending)} to train{how}.")
     if jobs[0].settings.dry_run:
         return []
     try:
@@ -88,11 +88,16 @@ def _say(line: str) -> None:
         terminal.say(line)
 
 
+def note(line: str) -> None:
+    if command.get(Command()).show and is_leader():
+        terminal.note(line)
+
+
 def _start(plans: Sequence[Planned], *, sweep: bool) -> Monitor:
     """Find the runs that have finished, and print the plan."""
     monitor = Monitor(plans, show=sweep and command.get(Command()).show and is_leader())
-    for note in dict.fromkeys(note for planned in plans for note in planned.notes):
-        _say(note)
+    for line in dict.fromkeys(line for planned in plans for line in planned.notes):
+        note(line)
     for planned in plans:
         monitor.report(planned, record := planned.finished(), announce=False)
         if planned.problem:
@@ -101,7 +106,7 @@ def _start(plans: Sequence[Planned], *, sweep: bool) -> Monitor:
             state = "already finished"
         else:
             state = planned.data + ("; resuming" if planned.folder().last_epoch.exists() else "")
-        _say(f"{planned.label}: {state}")
+        note(f"{planned.label}: {state}")
     return monitor
 
 
@@ -127,7 +132,7 @@ def _report(plans: Sequence[Planned], monitor: Monitor, *, show: bool) -> None:
     if show:
         terminal.print_sweep(monitor.records, unfinished=len(monitor.unreported()))
     if _changed(plans, monitor.records):
-        _say("The data or the code changed during the sweep. Give the command again to catch up.")
+        note("The data or the code changed during the sweep. Give the command again to catch up.")
     for folder in sorted({planned.job.sweep_folder for planned in plans}):
         if not any(Path(record["folder"]).is_relative_to(folder) for record in monitor.records):
             continue
