@@ -17,6 +17,7 @@ defaults:
   - override hydra/job_logging: none
 
 seq_len: 96
+context: null  # a model that reads a long, padded history sets it
 pred_len: ${dataset.horizons[0]}
 features: auto
 batch_size: 32

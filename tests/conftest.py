@@ -54,6 +54,28 @@ def real_file():
     return find
 
 
+@pytest.fixture(scope="session")
+def tiny_chronos(tmp_path_factory):
+    """The folder of a Chronos-2 with random weights."""
+    from chronos.chronos2 import Chronos2CoreConfig, Chronos2Model
+
+    patches = dict.fromkeys(("input_patch_size", "input_patch_stride", "output_patch_size"), 16)
+    own = {"context_length": 512, "quantiles": [n / 10 for n in range(1, 10)], **patches}
+    own |= {"use_reg_token": True, "use_arcsinh": True, "max_output_patches": 2}
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+    config = Chronos2CoreConfig(
+        **sizes,
+        initializer_factor=0.5,
+        chronos_config=own,
+        chronos_pipeline_class="Chronos2Pipeline",
+    )
+    folder = tmp_path_factory.mktemp("chronos")
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        Chronos2Model(config).save_pretrained(folder)
+    return folder
+
+
 @pytest.fixture
 def frame_r():
     """200 hourly rows of three straight lines."""

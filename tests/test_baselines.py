@@ -16,7 +16,7 @@ from varicast.errors import UserError
 from varicast.layers.convolution import Decomposition
 from varicast.layers.linear import TimeLinear
 from varicast.layers.norm import AffineInstanceNorm
-from varicast.models import arima
+from varicast.models import extras
 from varicast.models.autoformer import AutoCorrelation
 from varicast.models.fedformer import FourierBlock, FourierCrossAttention, Modes, WeightedModes
 from varicast.models.film import Expert
@@ -354,6 +354,6 @@ def test_arima_finds_a_known_process_beside_a_flat_and_a_gappy_column(train_on):
 
 
 def test_arima_names_its_extra(monkeypatch):
-    monkeypatch.setattr(arima, "find_spec", lambda name: None)
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
     with pytest.raises(UserError, match=r"varicast\[arima\]"):
         varicast.train("model=arima")

@@ -19,7 +19,9 @@ from varicast.layers.fast import fast_layers
 from varicast.layers.kernels.exact import DotProductAttention
 
 ATTENTIONS = ("flash", "probsparse", "lsh", "flow")
-NAMES = [name for name in COMPOSER.options("model") if name not in ("reconstruction", "tslib")]
+# These have tests of their own, most of them in test_library_models.py.
+APART = ("reconstruction", "tslib", "chronos", "ets", "theta", "lightgbm", "auto", "auto_local")
+NAMES = [name for name in COMPOSER.options("model") if name not in APART]
 MODELS = [
     *(f"model={name}" for name in NAMES),
     *(f"inverted={form} attention={kind}" for form in ("true", "false") for kind in ATTENTIONS),

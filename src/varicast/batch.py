@@ -35,6 +35,8 @@ class DataShape:
     """Whether windows come from many series. A model with weights then gets them `centred`."""
     holidays: str | None = None
     """The country whose public holidays are the last of the covariates."""
+    padded: bool = False
+    """Whether the model reads `batch.observed`, so that a look-back may be mostly padding."""
 
     @property
     def scored(self) -> list[int]:
@@ -59,14 +61,30 @@ class Batch(NamedTuple):
     whatever file it comes from. Without dates it is the position."""
     observed: Tensor | None = None
     """[B, L, N]: False where `past` is padding, or was carried forward into a missing cell.
-    Like the two below, it is None only in a batch made by hand."""
+    Like those below, it is None only in a batch made by hand."""
     series: Tensor | None = None
     """[B]: each window's series, numbered within the table at hand."""
     static: Tensor | None = None
     """[B, attributes]: standardised numbers, or a label's number from 1, with 0 for unknown."""
+    zero: Tensor | None = None
+    """[B, 1, N]: what 0 in original units is after standardising."""
     floor: Tensor | None = None
     """[B, 1, targets]: the standardised 0 of a series that has never been below it, else -inf.
     `Predictor` keeps forecasts above it, so a model need not."""
+
+    def masked_past(self) -> Tensor:
+        """`past` with NaN where it is not observed. A variate with no value keeps its last."""
+        if self.observed is None:
+            return self.past
+        kept = self.observed.clone()
+        kept[:, -1] |= ~kept.any(1)
+        return self.past.masked_fill(~kept, torch.nan)
+
+    def zero_level(self) -> Tensor:
+        return torch.zeros_like(self.past[:, :1]) if self.zero is None else self.zero
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        return Batch._make(field if field is None else change(field) for field in self)
 
     def split(self, parts: int) -> "list[Batch]":
         """At most `parts` batches of the same windows."""
@@ -104,7 +122,8 @@ def centred(batch: Batch, targets: tuple[int, ...] | None) -> tuple[Batch, Tenso
     level = series.mean(-1, keepdim=True)
     of_targets = pick(level.mT, targets)
     floor = None if batch.floor is None else batch.floor - of_targets
-    return batch._replace(past=(series - level).mT, floor=floor), of_targets
+    zero = None if batch.zero is None else batch.zero - level.mT
+    return batch._replace(past=(series - level).mT, zero=zero, floor=floor), of_targets
 
 
 def pick(values: Tensor, variates: tuple[int, ...] | None) -> Tensor:

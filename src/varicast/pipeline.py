@@ -84,6 +84,7 @@ def initialise(settings: Settings, dataset: SplitDataset) -> Predictor:
     if settings.ckpt_path:
         load_weights(predictor.model, settings.ckpt_path)
     predictor.hooks.estimate(*dataset.training_rows())
+    predictor.hooks.fit_windows(dataset.draw)
     if not settings.ckpt_path:  # it would overwrite those weights
         predictor.hooks.prepare(batch for batch, _ in dataset.train.batches())
     return predictor
@@ -170,6 +171,7 @@ def _result(
         **fitted.stats,
         "notes": [
             *fitted.stats["notes"],
+            *dataset.thinning_notes,
             *naive_verdict((test or val).scores, (test or val).baselines),
         ],
         "seconds": round(seconds + fitted.earlier_seconds, 3),

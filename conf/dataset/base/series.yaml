@@ -7,4 +7,5 @@ split_rule: standard
 freq: null
 calendar: null
 period: 1
+max_windows: null
 horizons: [96, 192, 336, 720]

@@ -33,6 +33,9 @@ def blank_unused(values: dict[str, Any]) -> dict[str, str]:
         blank("it needs optimizer.schedule=decay", "optimizer.decay")
     if values["features"] == "M" and "target" in dataset:
         blank("it needs features=S or MS", "dataset.target")
+    if dataset.get("source") == "benchmark":
+        blank("a benchmark takes seq_len as it is", "context")
+        blank("a benchmark scores every window", "dataset.max_windows")
     return unused
 
 

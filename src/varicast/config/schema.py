@@ -43,6 +43,7 @@ class SeriesConfig(Section):
     calendar: str | None
     period: PositiveInt | Literal["auto"]
     horizons: tuple[PositiveInt, ...]
+    max_windows: PositiveInt | Literal["auto"] | None = None
 
     @field_validator("split")
     @classmethod
@@ -190,6 +191,7 @@ class Settings(Section):
 
     choices: Choices
     seq_len: PositiveInt
+    context: PositiveInt | None
     pred_len: PositiveInt
     features: Literal["M", "S", "MS"]
     batch_size: PositiveInt

@@ -18,8 +18,9 @@ from varicast.data.sampling import Sampling
 from varicast.data.scaler import Floats, Scaler
 from varicast.data.sources import Loaded
 from varicast.data.splits import Split, window_origins
+from varicast.data.thinning import most_windows, thinning_notes
 from varicast.data.timeline import Rows, have_ended, interval_of, ranges, series_names
-from varicast.data.windows import Windows, WindowStore
+from varicast.data.windows import WindowLoader, Windows, WindowStore
 from varicast.errors import UserError, listed
 from varicast.io.panel import Panel
 
@@ -39,6 +40,8 @@ class SplitDataset:
         """See `Windows`. It is set once the model is known."""
         self.splits = split_panel(self.series, self.ends, settings.dataset, self.shape)
         self.notes = (*loaded.notes, *notes, *self._split_notes())
+        most = most_windows(self.series, self.shape, settings.dataset.max_windows)
+        self.thinning_notes = thinning_notes(self.splits, most)
         if settings.sampling.variates < 1 and "test" not in self.splits:
             raise UserError(
                 "With sampling.variates, only the test split scores all variates. Give it rows "
@@ -65,7 +68,7 @@ class SplitDataset:
         panel, notes = self.series, []
         if not panel.has_ids:
             few = "Rows are few: look-backs are padded, and horizons are cut where a split ends."
-            return [few] if self.splits["train"].padded else []
+            return [few] if self.splits["train"].padded and not self.shape.padded else []
         empty = self.ends == panel.offsets[:-1]
         groups = {
             "have no target value, and are not used": empty,
@@ -212,6 +215,11 @@ class SplitDataset:
         for cached in ("_spikes", "_train_store"):
             vars(whole).pop(cached, None)
         return whole
+
+    def draw(self, most: int) -> tuple[int, WindowLoader]:
+        """A sample of the training windows, with its size."""
+        windows = self.train.sample(most)
+        return len(windows), windows.batches()
 
     def training_rows(self) -> tuple[Tensor, Tensor]:
         """[rows, N], standardised, with NaN where a value is missing; and each row's tick.

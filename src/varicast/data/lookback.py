@@ -16,12 +16,13 @@ from varicast.errors import UserError
 
 _CANDIDATES = (8, 24, 48, 96, 192, 336, 512, 720)
 _USUAL, _SHORTEST = 96, 16
+_VALUES_PER_WINDOW = 1 << 14
 _MOST_SERIES = 20_000
 _PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)
 # A longer look-back costs time and training windows, so it must gain at least this share.
 _WORTH = 0.005
-DECIDING = {"dataset", "data_dir", "features", "pred_len", "sampling"}
-"""The settings that the choice depends on. So all models and seeds of a sweep share it."""
+DECIDING = {"context", "dataset", "data_dir", "features", "pred_len", "sampling"}
+"""The settings that the choice depends on. So the seeds of a sweep share it, and most models."""
 
 
 def choose_seq_len(loaded: Loaded, settings: Settings, rule: str) -> int:
@@ -34,6 +35,8 @@ def choose_seq_len(loaded: Loaded, settings: Settings, rule: str) -> int:
         data = data_at(1 if rule == "fit" else _CANDIDATES[0])
     except UserError:
         return _CANDIDATES[0]  # examining the job will say why it does not fit
+    if settings.context:
+        return _long(data, settings.context)
     if rule == "fit":
         return _fitting(data, settings)
     windows = len(data.splits["train"].origins)
@@ -59,6 +62,13 @@ def _longest(data: SplitDataset) -> int:
     """What leaves one table half of its training windows whole. A panel has windows to spare."""
     rows = data.usual_training_rows
     return rows if data.series.has_ids else (rows - data.shape.pred_len) // 2 + 1
+
+
+def _long(data: SplitDataset, context: int) -> int:
+    """`context`, but no more than the longest series with room to grow, and less on wide data."""
+    longest = int((data.ends - data.series.offsets[:-1]).max())
+    narrow = max(_VALUES_PER_WINDOW // (data.shape.variates + data.shape.covariates), 256)
+    return min(context, 16 * math.ceil(min(1.5 * longest, narrow) / 16))
 
 
 def _fitting(data: SplitDataset, settings: Settings) -> int:

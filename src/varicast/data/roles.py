@@ -88,6 +88,7 @@ def assign_roles(series: Panel, settings: Settings) -> Roles:
         covariates=sum(_width(series, name) for name in future) + bool(holidays),
         holidays=holidays,
         panel=series.has_ids,
+        padded=settings.context is not None,
         static=tuple(len(series.categories.get(name, ())) for name in static),
     )
     series = series.select([*inputs, *future])

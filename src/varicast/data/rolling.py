@@ -11,6 +11,8 @@ import numpy as np
 from varicast.batch import DataShape
 from varicast.config.schema import SeriesConfig
 from varicast.data.splits import TITLES, Split, make_splits
+from varicast.data.splits import borders as table_borders
+from varicast.data.thinning import thinned
 from varicast.data.timeline import (
     Rows,
     first_rows_after,
@@ -112,12 +114,26 @@ def padded_origins(
 def split_panel(
     panel: Panel, ends: Rows, config: SeriesConfig, shape: DataShape
 ) -> dict[str, Split]:
-    """The windows of any data. One table with a given split must hold whole windows."""
+    """The windows of any data. Those that are scored are at most `dataset.max_windows`."""
+    return {
+        name: split
+        if name == "train"
+        else split._replace(origins=thinned(split.origins, panel, shape, config.max_windows))
+        for name, split in _every_window(panel, ends, config, shape).items()
+    }
+
+
+def _every_window(
+    panel: Panel, ends: Rows, config: SeriesConfig, shape: DataShape
+) -> dict[str, Split]:
+    """One table with a given split must hold whole windows, unless the model reads padding."""
     seq_len, pred_len = shape.seq_len, shape.pred_len
     if not panel.has_ids and config.split != "auto":
-        return make_splits(int(ends[0]), config, seq_len, pred_len, panel.breaks)
+        if not shape.padded:
+            return make_splits(int(ends[0]), config, seq_len, pred_len, panel.breaks)
+        ends = np.array(table_borders(int(ends[0]), config)[-1:])
     borders, fewest = split_borders(panel, ends, config, pred_len), _fewest_windows(panel, pred_len)
-    if not panel.has_ids and (counts := np.diff(borders[:, 0])).all():
+    if not (panel.has_ids or shape.padded) and (counts := np.diff(borders[:, 0])).all():
         try:
             given = config.model_copy(update={"split": tuple(counts.tolist())})
             whole = make_splits(int(ends[0]), given, seq_len, pred_len, panel.breaks)

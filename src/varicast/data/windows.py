@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from varicast.batch import Batch, DataShape, centred
+from varicast.batch import Batch, DataShape, centred, pick
 from varicast.data import calendar
 from varicast.data.holidays import holiday_counts
 from varicast.data.scaler import Floats, Scaler
@@ -52,12 +52,11 @@ class _Tables(NamedTuple):
     moments: Tensor | None
     """Each row's index into `dates` and `ticks`, which a panel holds once per distinct time."""
     static: Tensor
+    zero: Tensor
     offsets: Tensor
     edges: Tensor
-    zeros: Tensor | None
-    """[S, targets]: the standardised 0. None where no target has a floor."""
     floored_until: Tensor | None
-    """[S, targets]: the last origin that has the floor."""
+    """[S, targets]: the last origin that has the floor. None where no target has one."""
 
 
 def _slices(table: Tensor, starts: Tensor, length: int) -> Tensor:
@@ -131,10 +130,8 @@ class WindowStore:
         if shape.holidays:
             counts = holiday_counts(shape.holidays, labels, series.step)  # type: ignore[arg-type]
             covariates = np.c_[covariates, counts if moments is None else counts[moments]]
-        zeros = until = None
+        until = None
         if np.any(self.non_negative):
-            targets = self.scaler.select(shape.scored)
-            zeros = moved(np.atleast_2d(targets.apply(np.zeros_like(targets.mean))).T)
             until = moved(np.where(self.non_negative, first_negatives(series, shape.scored), -1).T)
         variates = moved(values[:, : shape.variates])
         # Before a first value stands 0, the training mean.
@@ -148,9 +145,9 @@ class WindowStore:
             ticks=moved(ticks),
             moments=None if moments is None else moved(moments),
             static=moved(self.scaler.static(series).T),
+            zero=moved(np.atleast_2d(self.scaler.apply(np.zeros(1)))[:, : shape.variates].T),
             offsets=moved(series.offsets),
             edges=moved(stretch_edges(series)),
-            zeros=zeros,
             floored_until=until,
         )
         return self._tables
@@ -209,12 +206,12 @@ class WindowStore:
             observed=observed,
             series=series,
             static=tables.static.index_select(0, series),
+            zero=tables.zero.index_select(0, series)[:, None],
         )
-        if tables.zeros is not None and tables.floored_until is not None:
+        if tables.floored_until is not None:
             holds = origins[:, None] <= tables.floored_until[series]
-            batch = batch._replace(
-                floor=torch.where(holds, tables.zeros[series], -torch.inf)[:, None]
-            )
+            zero = pick(batch.zero_level(), self.shape.targets)
+            batch = batch._replace(floor=torch.where(holds[:, None], zero, -torch.inf))
         return batch, truth
 
     def _stretch(self, tables: _Tables, origins: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -312,6 +309,11 @@ class Windows:
         size = max(1, min(4 * (self.batch_size // ranks), most // values))
         return min(size, self.most_scored or size)
 
+    def sample(self, count: int) -> "Windows":
+        """At most `count` of them, always the same. A stride could fall in step with the season."""
+        chosen = np.random.default_rng(0).choice(self.origins, min(count, len(self)), replace=False)
+        return replace(self, origins=np.sort(chosen))
+
     def batches(self, device: torch.device = CPU, rank: int = 0, ranks: int = 1) -> "WindowLoader":
         """In order, for scoring."""
         return WindowLoader(self, self.scoring_size(device, ranks) * ranks, device, rank, ranks)
@@ -357,10 +359,10 @@ class WindowLoader:
                 batch, level = centred(batch, self._windows.store.shape.targets)
                 truth = truth - level
             if kept is not None:
-                assert batch.observed is not None
-                past, observed, truth = (
+                assert batch.observed is not None and batch.zero is not None
+                past, observed, zero, truth = (
                     x.mT.index_select(1, kept[index]).mT
-                    for x in (batch.past, batch.observed, truth)
+                    for x in (batch.past, batch.observed, batch.zero, truth)
                 )
-                batch = batch._replace(past=past, observed=observed)
+                batch = batch._replace(past=past, observed=observed, zero=zero)
             yield batch, truth

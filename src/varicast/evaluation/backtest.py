@@ -17,6 +17,7 @@ from varicast.data.roles import cleaned
 from varicast.data.rolling import ROWS_TO_SCALE, padded_origins, split_panel
 from varicast.data.sources import load
 from varicast.data.splits import window_origins
+from varicast.data.thinning import thinned
 from varicast.data.timeline import Rows, first_rows_after, interval_of, row_times, stretch_edges
 from varicast.data.windows import CPU, Windows, WindowStore
 from varicast.devices.hardware import precision_on
@@ -147,7 +148,8 @@ def _windows_of(
     def cut_short(first: Rows) -> Rows:
         return padded_origins(panel, first, ends, shape.pred_len, 1)
 
-    padded = panel.has_ids or (stored.dataset.split == "auto" and not len(whole(firsts)))
+    padded = panel.has_ids or shape.padded
+    padded |= stored.dataset.split == "auto" and not len(whole(firsts))
     windows_from = cut_short if padded else whole
     origins = windows_from(scaled)
     if (firsts > starts).any():
@@ -163,6 +165,8 @@ def _windows_of(
             f"Too few rows without a long gap: {shape.seq_len + shape.pred_len} needed, "
             f"{(ends - starts).max()} found in all."
         )
+    if len(kept := thinned(origins, panel, shape, stored.dataset.max_windows)) < len(origins):
+        notes.append(f"Scored {len(kept):,} of {len(origins):,} windows, evenly spaced.")
     scaler = stored.predictor.scaler.completed(panel, known, starts, scaled, shape.variates)
     store = WindowStore(
         panel,
@@ -172,7 +176,7 @@ def _windows_of(
         first_row=forecaster.first_tick(panel),
         non_negative=stored.floored(panel),
     )
-    return Windows(store, origins, stored.batch_size, stops=ends)
+    return Windows(store, kept, stored.batch_size, stops=ends)
 
 
 def _writer(

@@ -168,7 +168,8 @@ class Forecaster:
         if data is not None:
             recent, read = self.read(data, **options)
             notes, shift = notes + read, self.first_tick(recent.series)
-        if not recent.series.has_ids and (found := recent.ends[0]) < stored.tail.ends[0]:
+        whole = not (recent.series.has_ids or shape.padded)
+        if whole and (found := recent.ends[0]) < stored.tail.ends[0]:
             raise UserError(f"Too few rows: {stored.tail.ends[0]} needed, {found} found.")
         windows, remarks = forecast_windows(recent, shape)
         _warn(remarks)

@@ -5,7 +5,7 @@ series. The quantiles of those ratios, by step and target, give the intervals of
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import NormalDist
 from typing import NamedTuple, Self
 
@@ -31,12 +31,10 @@ Knots = Sequence[Tensor | float]
 
 
 def calibration_windows(windows: Windows) -> Windows:
-    """A fixed sample of the windows. An even stride could fall in step with the season."""
+    """A fixed sample of the windows."""
     shape = windows.store.shape
     room = _MOST_VALUES // (shape.pred_len * len(shape.scored))
-    count = min(len(windows), max(_FEWEST_WINDOWS, min(_MOST_WINDOWS, room)))
-    chosen = np.random.default_rng(0).choice(windows.origins, count, replace=False)
-    return replace(windows, origins=np.sort(chosen))
+    return windows.sample(max(_FEWEST_WINDOWS, min(_MOST_WINDOWS, room)))
 
 
 def _piecewise(x: Tensor, xs: Knots, ys: Knots) -> Tensor:

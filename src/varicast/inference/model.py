@@ -11,12 +11,21 @@ from varicast.batch import Batch, DataShape, Prediction, pick
 from varicast.errors import UserError
 from varicast.host import working_folder_importable
 from varicast.inference.targets import factory
-from varicast.models.base import as_model
+from varicast.models.base import Model, as_model
 
 
 def model_factory(options: dict[str, Any]) -> partial[nn.Module]:
     """Find the model that `options` names, and check them against its constructor."""
     return factory(options, "model", positional=1)
+
+
+def pinned_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Check the options, and let the model fix what they leave open, such as a revision."""
+    make = model_factory(options)
+    try:
+        return options | getattr(make.func, "pinned", Model.pinned)(make.keywords)
+    except ValueError as error:
+        raise UserError(str(error)) from None
 
 
 def build_model(options: dict[str, Any], shape: DataShape) -> nn.Module:

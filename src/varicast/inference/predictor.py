@@ -14,6 +14,7 @@ from varicast.data.outliers import limit_spikes
 from varicast.data.scaler import Scaler
 from varicast.data.windows import CPU, Windows
 from varicast.inference.intervals import Intervals, Spread, calibration_windows
+from varicast.inference.memo import Memo
 from varicast.inference.model import build_model, scored
 from varicast.layers.precision import in_fp32
 from varicast.models.base import Model, ScoredBatch, as_model
@@ -34,6 +35,8 @@ class Predictor:
     conditions_inputs: bool = False
     """Whether the model sees lone spikes cut down, and a panel's windows centred."""
     device: torch.device = CPU
+    memo: Memo | None = None
+    """A costly model's forecasts of the run's own windows, once its weights are final."""
 
     @classmethod
     def build(cls, options: dict[str, Any], shape: DataShape, scaler: Scaler, seed: int) -> Self:
@@ -46,7 +49,7 @@ class Predictor:
 
     def copy(self) -> Self:
         """With a model of its own, which can train on."""
-        return replace(self, model=copy.deepcopy(self.model))
+        return replace(self, model=copy.deepcopy(self.model), memo=None)
 
     def to(self, device: torch.device) -> Self:
         """Move the model, in place, and put it in evaluation mode."""
@@ -59,6 +62,11 @@ class Predictor:
 
         That takes fp32 throughout, and the same draws at every call for models that sample.
         """
+        if self.memo and batch.past.shape[-1] == self.shape.variates:
+            return self.memo.recall(batch, self._forecast)
+        return self._forecast(batch)
+
+    def _forecast(self, batch: Batch) -> Prediction:
         # Left alone, cuDNN rounds convolutions to TF32.
         on_cuda = batch.past.is_cuda
         exact = torch.backends.cudnn.flags(True, allow_tf32=False) if on_cuda else nullcontext()
@@ -113,6 +121,7 @@ def calibrate(predictor: Predictor, validation: Windows) -> Predictor:
         return (inputs, point, truth) if level is None else (inputs, point - level, truth - level)
 
     predictor.hooks.calibrate(as_model_sees(*sample) for sample in batches)
+    predictor = replace(predictor, memo=Memo() if predictor.hooks.costly else None)
 
     def ratios(batch: Batch, future: Tensor) -> Tensor:
         prediction = predictor(batch)

@@ -176,7 +176,7 @@ def _outages(recent: Recent, chosen: Rows, shape: DataShape) -> list[str]:
     else:
         where = f"before {row_labels(panel)[breaks[inside][-1]]}"
         found = np.count_nonzero(_places(recent)[: recent.ends[0]] >= -shape.seq_len)
-        if found < shape.seq_len // 4:
+        if found < shape.seq_len // 4 and not shape.padded:
             raise UserError(
                 f"Too few rows after the long gap {where}: {shape.seq_len // 4} needed, "
                 f"{found} found. Check that time, or wait for more rows."

@@ -1,7 +1,6 @@
 """An ARIMA model for each variate. Further axes: k the size of its state."""
 
 import warnings
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from varicast.batch import Batch, DataShape
 from varicast.models.base import Model
+from varicast.models.extras import require_extra
 
 
 class Arima(Model):
@@ -32,8 +32,7 @@ class Arima(Model):
         max_rows: PositiveInt,
     ) -> None:
         super().__init__()
-        if find_spec("statsmodels") is None:
-            raise ValueError('model=arima needs an extra: pip install "varicast[arima]"')
+        require_extra("arima", "statsmodels")
         p, d, q = self.order = order
         if shape.seq_len <= d:
             raise ValueError(f"seq_len={shape.seq_len} cannot be differenced {d} time(s).")

@@ -11,10 +11,13 @@ from varicast.batch import Batch, Prediction
 
 ScoredBatch = tuple[Batch, Tensor, Tensor]
 """Inputs, with their forecast and their truth [B, T, targets]."""
+DrawWindows = Callable[[int], tuple[int, Iterable[tuple[Batch, Tensor]]]]
+"""Draws up to so many training windows. Returns their number, and batches with their truths."""
 
-_HOOKS = ("estimate", "prepare", "calibrate", "members", "truth")
+_HOOKS = ("estimate", "fit_windows", "prepare", "calibrate", "members", "truth")
 _CAPABILITIES = (
     "uses_static",
+    "costly",
     "shapes_follow_values",
     "mixes_windows",
     "tokens_are_variates",
@@ -30,6 +33,8 @@ class Model(nn.Module):
     """Whether it reads `batch.covariates`."""
     uses_static: bool = False
     """Whether it reads `batch.static`."""
+    costly: bool = False
+    """Whether a forecast takes so long that a run keeps it, and makes none twice."""
     shapes_follow_values: bool = False
     """Whether its tensors' sizes depend on the data, which rules out CUDA graphs."""
     mixes_windows: bool = False
@@ -41,8 +46,16 @@ class Model(nn.Module):
     quantile_levels: tuple[float, ...] = ()
     """The rising levels, between 0 and 1, of `Prediction.quantiles`."""
 
+    @staticmethod
+    def pinned(options: dict[str, Any]) -> dict[str, Any]:
+        """The options that replace open ones, such as a revision, before the run is named."""
+        return {}
+
     def estimate(self, rows: Tensor, ticks: Tensor, /) -> None:
         """Fit to the standardised training rows [rows, N] before training. NaN marks a gap."""
+
+    def fit_windows(self, draw: DrawWindows, /) -> None:
+        """Fit to training windows and their truths by other means than gradients."""
 
     def prepare(self, batches: Iterable[Batch], /) -> None:
         """Initialise from the training windows before training."""
@@ -122,6 +135,13 @@ class Wrapper(Model):
 
     def estimate(self, rows: Tensor, ticks: Tensor) -> None:
         as_model(self.net).estimate(rows, ticks)
+
+    def fit_windows(self, draw: DrawWindows) -> None:
+        def converted(most: int) -> tuple[int, Iterable[tuple[Batch, Tensor]]]:
+            count, samples = draw(most)
+            return count, ((self.transform(x)[0], self.transform_targets(x, y)) for x, y in samples)
+
+        as_model(self.net).fit_windows(converted)
 
     def prepare(self, batches: Iterable[Batch]) -> None:
         as_model(self.net).prepare(self.transform(batch)[0] for batch in batches)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from torch import Tensor, nn
 
 from varicast.batch import Batch, pick
-from varicast.models.base import ScoredBatch, Wrapper
+from varicast.models.base import DrawWindows, ScoredBatch, Wrapper
 
 
 class Independent(Wrapper):
@@ -23,7 +23,7 @@ class Independent(Wrapper):
         inputs = Batch(
             **{
                 name: self.transform_targets(batch, field)
-                if name in ("past", "observed")
+                if name in ("past", "observed", "zero")
                 else field.repeat_interleave(variates, 0)
                 for name, field in fields.items()
             }
@@ -36,8 +36,15 @@ class Independent(Wrapper):
     def estimate(self, rows: Tensor, ticks: Tensor) -> None:
         super().estimate(rows.T.reshape(-1, 1), ticks.repeat(rows.shape[1]))
 
+    def fit_windows(self, draw: DrawWindows) -> None:
+        def of_targets(most: int) -> tuple[int, Iterable[tuple[Batch, Tensor]]]:
+            count, samples = draw(most)
+            return count, ((self._of_targets(batch), truth) for batch, truth in samples)
+
+        super().fit_windows(of_targets)
+
     def calibrate(self, windows: Iterable[ScoredBatch]) -> bool:
-        return super().calibrate(
-            (batch._replace(past=pick(batch.past, self.targets), observed=None), forecast, truth)
-            for batch, forecast, truth in windows
-        )
+        return super().calibrate((self._of_targets(x), forecast, y) for x, forecast, y in windows)
+
+    def _of_targets(self, batch: Batch) -> Batch:
+        return batch._replace(past=pick(batch.past, self.targets), observed=None, zero=None)

@@ -21,7 +21,9 @@ class Normalised(Wrapper):
         norm, past = InstanceNorm.fit_apply(batch.past)
         if batch.covariates.shape[-1]:
             batch = batch._replace(covariates=InstanceNorm.fit_apply(batch.covariates)[1])
-        return batch._replace(past=past), lambda output: self._of(norm, output).undo(output)
+        return batch._replace(past=past, zero=None), lambda output: self._of(norm, output).undo(
+            output
+        )
 
     def transform_targets(self, batch: Batch, values: Tensor) -> Tensor:
         mean, deviation = self._of(InstanceNorm.fit_apply(batch.past)[0], values)

@@ -12,7 +12,7 @@ from varicast.config.schema import Settings
 from varicast.devices.free import Card, free_host_memory, usable_cards
 from varicast.devices.hardware import precision_on
 from varicast.devices.memory import memory_need
-from varicast.inference.model import build_model
+from varicast.inference.model import build_model, model_factory
 from varicast.sweeps.plan import once, split_dataset
 from varicast.training.trainer import placement_of
 
@@ -21,6 +21,8 @@ MOST_PER_CARD = 4
 # What a process holds besides tensors: libraries on the host, and a CUDA context on the card.
 _PROCESS, _CUDA_PROCESS, _CUDA_CONTEXT = 600_000_000, 1_800_000_000, 700_000_000
 _ALLOCATOR_SLACK = 1.25
+# Assumed of a model whose trial steps would take too long. Chronos-2's weights are half of it.
+_COSTLY = 1_000_000_000
 
 
 class Machine(NamedTuple):
@@ -71,6 +73,8 @@ def need_of(settings: Settings) -> Need:
             if not list(build(data.shape).parameters()):
                 return 0  # it is only scored, in batches of a bounded size
         try:
+            if getattr(model_factory(settings.model).func, "costly", False):
+                return _COSTLY
             return memory_need(
                 build,
                 data.train_batch_shape,

@@ -18,7 +18,7 @@ from varicast.data.sources import Loaded, load
 from varicast.errors import NotApplicable, UserError
 from varicast.files import file_checksum
 from varicast.inference.checkpoint import load_weights
-from varicast.inference.model import build_model, model_factory, require_any_variates
+from varicast.inference.model import build_model, pinned_options, require_any_variates
 from varicast.inference.targets import locate, targets_in
 from varicast.runs.code import code_checksum, part_checksums
 from varicast.runs.folder import RunFolder
@@ -37,6 +37,7 @@ _SPLITTING = {
     "data_dir",
     "features",
     "seq_len",
+    "context",
     "pred_len",
     "sampling",
     "batch_size",
@@ -94,7 +95,8 @@ def plan(jobs: Sequence[Job], *, here: bool = True) -> list[Planned]:
 def identify(job: Job) -> Planned:
     """Name the job after its config, and after the data and the code as this process finds them."""
     settings = job.settings
-    once("model options", settings, {"model"}, lambda: model_factory(settings.model))
+    model = once("model options", settings, {"model"}, lambda: pinned_options(settings.model))
+    job = replace(job, settings=(settings := settings.model_copy(update={"model": model})))
     once("components", settings, _COMPONENTS, lambda: check_components(settings))
     parts = once("code", settings, {"model", *_COMPONENTS}, lambda: _code_of(settings))
     loaded = loaded_data(settings)

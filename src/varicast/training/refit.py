@@ -44,11 +44,12 @@ def refit(
 ) -> Predictor:
     """A copy that has learned from the training split of `dataset`. Its intervals stay.
 
-    The `estimate` hook is called again. Weights take `steps` more steps, in one cycle up to
-    `lr_share` of the run's learning rate.
+    The `estimate` and `fit_windows` hooks are called again. Weights take `steps` more steps, in one
+    cycle up to `lr_share` of the run's learning rate.
     """
     refitted = predictor.copy()
     refitted.hooks.estimate(*dataset.training_rows())
+    refitted.hooks.fit_windows(dataset.draw)
     if not any(weight.requires_grad for weight in refitted.model.parameters()):
         refitted.hooks.prepare(batch for batch, _ in dataset.train.batches())  # its only fit
         return refitted
