@@ -16,7 +16,7 @@ from varicast.errors import UserError
 from varicast.layers.convolution import Decomposition
 from varicast.layers.linear import TimeLinear
 from varicast.layers.norm import AffineInstanceNorm
-from varicast.models import extras
+from varicast.models import arima, extras
 from varicast.models.autoformer import AutoCorrelation
 from varicast.models.fedformer import FourierBlock, FourierCrossAttention, Modes, WeightedModes
 from varicast.models.film import Expert
