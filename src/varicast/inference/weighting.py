@@ -49,5 +49,5 @@ def fit_weights(errors: Tensor, prior: Tensor, horizons: float) -> Tensor:
             (loss + _CAUTION / horizons * divergence).backward()
             optimizer.step()
     weights = logits.detach().softmax(0)
-    weights[weights < min(_LEAST_WEIGHT, weights.max())] = 0
+    weights[weights < weights.max().clamp(max=_LEAST_WEIGHT)] = 0
     return (weights / weights.sum()).float()

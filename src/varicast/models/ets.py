@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from varicast.batch import DataShape
 from varicast.models.extras import require_extra
@@ -32,9 +33,8 @@ class Ets(StatisticalModel):
         if period > 1:
             fits[log, 1] = fit(log, 1, True)
         best = min(fits, key=lambda form: fits[form][0])
-        criteria, forecasts = zip(fits[best], fit(*best, False), strict=True)
-        weights = np.exp((min(criteria) - np.array(criteria)) / 2)
-        return np.average(forecasts, 0, weights)
+        (aicc, trending), (flat_aicc, flat) = fits[best], fit(*best, False)
+        return flat + expit((flat_aicc - aicc) / 2) * (trending - flat)
 
     def _fit(self, values: Values, period: int, trend: bool) -> tuple[float, Values]:
         """The AICc, and the median and quantiles [1 + Q, T]."""
