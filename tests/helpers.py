@@ -20,6 +20,9 @@ from varicast.runs.identity import Identity
 
 ROOT = Path(__file__).parents[1]
 COMPOSER = Composer.open()
+# Those that stand on another library, or on other models, have tests of their own.
+_APART = ("tslib", "chronos", "ets", "theta", "lightgbm", "auto", "auto_local")
+OWN_MODELS = [name for name in COMPOSER.options("model") if name not in _APART]
 TINY = ["dataset.rows=400", "seq_len=24", "pred_len=8", "trainer.max_epochs=2"]
 
 

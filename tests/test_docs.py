@@ -75,7 +75,7 @@ def test_every_key_is_documented():
     for choice in choices:
         values = settings(choice, *["dataset.path=x"] * (choice == "dataset=csv")).model_dump()
         keys |= set(dotted_keys(values))
-    nodes = r"logger\.|loss\.|.*_target_|model\.(inverted|attention|ablation)"
+    nodes = r"logger\.|loss\.|.*_target_|model\.(inverted|attention|ablation|candidates\.)"
     internal = rf"choices|trainer|early_stopping$|{nodes}"
     assert [key for key in keys if not re.match(internal, key) and f"`{key}`" not in text] == []
 

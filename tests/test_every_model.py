@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import COMPOSER, TINY, make_model, random_batch, settings, split_dataset
+from helpers import OWN_MODELS, TINY, make_model, random_batch, settings, split_dataset
 from torch.testing import assert_close
 
 import varicast
@@ -19,9 +19,7 @@ from varicast.layers.fast import fast_layers
 from varicast.layers.kernels.exact import DotProductAttention
 
 ATTENTIONS = ("flash", "probsparse", "lsh", "flow")
-# These have tests of their own, most of them in test_library_models.py.
-APART = ("reconstruction", "tslib", "chronos", "ets", "theta", "lightgbm", "auto", "auto_local")
-NAMES = [name for name in COMPOSER.options("model") if name not in APART]
+NAMES = [name for name in OWN_MODELS if name != "reconstruction"]
 MODELS = [
     *(f"model={name}" for name in NAMES),
     *(f"inverted={form} attention={kind}" for form in ("true", "false") for kind in ATTENTIONS),

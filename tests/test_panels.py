@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import COMPOSER, make_model, split_dataset, use_model
+from helpers import OWN_MODELS, make_model, split_dataset, use_model
 from pytest import approx
 
 from varicast import Forecaster, UserError
@@ -188,7 +188,7 @@ def test_attributes_and_categories_reach_the_model(train_on):
         train_on(frame, *options[:2], "model=dlinear")
 
 
-@pytest.mark.parametrize("name", sorted(set(COMPOSER.options("model")) - {"tslib"}))
+@pytest.mark.parametrize("name", OWN_MODELS)
 def test_every_model_takes_a_panels_batch(shop, name):
     shop.to_csv("shop.csv", index=False)
     overrides = [
