@@ -40,7 +40,9 @@ def test_every_model_trains_and_then_forecasts_on_the_cpu(options, precision):
 
 @pytest.mark.parametrize("options", [*CAPTURABLE, "features=MS", "sampling.batch_variates=0.5"])
 def test_the_host_never_waits_within_an_epoch(options):
-    record = varicast.train([*options.split(), *TINY, NEVER_WAIT, "trainer.log_every_n_steps=2"])
+    # torch's weight average reads its count back at each step.
+    watched = [NEVER_WAIT, "trainer.log_every_n_steps=2", "optimizer.averaging=0"]
+    record = varicast.train([*options.split(), *TINY, *watched])
     assert record["epochs"] == 2
 
 

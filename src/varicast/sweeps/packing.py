@@ -14,6 +14,7 @@ from varicast.devices.hardware import precision_on
 from varicast.devices.memory import memory_need
 from varicast.inference.model import build_model, model_factory
 from varicast.sweeps.plan import once, split_dataset
+from varicast.training.graphs import MOST_GRAPHED_BYTES
 from varicast.training.trainer import placement_of
 
 # Small models leave a card idle between launches, which other runs can fill.
@@ -90,6 +91,9 @@ def need_of(settings: Settings) -> Need:
     tensors = round(_ALLOCATOR_SLACK * once("memory", settings, {"model"}, measure, *keys)) + series
     if device.type != "cuda":
         return Need(_PROCESS + 3 * series + tensors)
+    # A graph keeps its step's memory to itself, so scoring and a last, short batch need more.
+    graph = {True: tensors, False: 0, "auto": min(tensors, 2 * MOST_GRAPHED_BYTES)}
+    tensors += graph[settings.cuda_graphs]
     pinned = None if settings.trainer.get("devices", 1) == 1 else device.index
     return Need(_CUDA_PROCESS + 3 * series, _CUDA_CONTEXT + tensors, pinned)
 
