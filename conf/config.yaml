@@ -26,6 +26,7 @@ precision: auto
 cuda_graphs: auto
 ckpt_path: null
 refit: auto
+time_limit: null  # in seconds, for model=auto
 
 # At the root, like attention and ablation, so that one sweep can cross models that lack it.
 inverted: true

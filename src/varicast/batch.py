@@ -83,6 +83,16 @@ class Batch(NamedTuple):
     def zero_level(self) -> Tensor:
         return torch.zeros_like(self.past[:, :1]) if self.zero is None else self.zero
 
+    def latest(self, rows: int) -> "Batch":
+        """With a look-back of only the last `rows`."""
+        start = self.past.shape[1] - rows
+        return self._replace(
+            past=self.past[:, start:],
+            past_calendar=self.past_calendar[:, start:],
+            covariates=self.covariates[:, start:],
+            observed=None if self.observed is None else self.observed[:, start:],
+        )
+
     def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
         return Batch._make(field if field is None else change(field) for field in self)
 

@@ -18,6 +18,7 @@ from varicast.devices.hardware import precision_on
 from varicast.devices.memory import accumulates_exactly, scoring_batch_size
 from varicast.errors import UserError
 from varicast.evaluation.breakdown import write_breakdown
+from varicast.evaluation.members import Members
 from varicast.evaluation.metrics import naive_verdict
 from varicast.evaluation.recorder import WindowRecorder
 from varicast.evaluation.scoring import Evaluation, Loss, evaluate
@@ -46,27 +47,35 @@ def run(
     *,
     bar: bool,
     parts: int = 1,
+    members: Members | None = None,
 ) -> Record | None:
     """Returns the record. Of several processes, the first scores alone and the rest return None.
 
-    Where memory is short, each batch is taken in several `parts`.
+    Where memory is short, each batch is taken in several `parts`. An ensemble comes with its
+    trained `members`.
     """
     started, dataset = time.perf_counter(), SplitDataset(loaded, settings)
     with seeded(settings), _recording(settings, identity, folder) as loggers:
-        predictor = initialise(settings, dataset)
+        predictor = (
+            members.assemble(dataset, settings.seed) if members else initialise(settings, dataset)
+        )
         dataset.most_scored = _most_scored(predictor, dataset, settings, parts)
         with fast_layers(predictor.model):
             fitted = fit(predictor, dataset, settings, folder, loggers, bar=bar, parts=parts)
             predictor = calibrate(fitted.predictor, dataset.calibration)
             if is_leader():
                 val, test = score(predictor, fitted.loss, dataset, settings, folder, bar=bar)
-        refitted = refit_on_all_rows(predictor, dataset, settings, fitted.stats, parts)
+        refitted = refit_on_all_rows(predictor, dataset, settings, fitted.stats, parts, members)
         if not is_leader():
             return None
         if settings.role != "trial":
             save(predictor, refitted, dataset, settings, folder)
             write_breakdown((test or val).breakdown, folder.path)
         result = _result(fitted, val, test, dataset, time.perf_counter() - started)
+        if members:
+            result["members"] = members.leaderboard(predictor, refitted, dataset, test=bool(test))
+            result["notes"] += members.notes
+            result["seconds"] = round(time.perf_counter() - started + members.seconds, 3)
         log_result(loggers, result, folder.plot)
     # Last of all, so that a run with a record has everything else.
     baselines = (test or val).baselines
@@ -121,10 +130,13 @@ def refit_on_all_rows(
     settings: Settings,
     stats: TrainingStats,
     parts: int,
+    members: Members | None,
 ) -> Predictor | None:
     """What `forecast` serves, if the run refits and its model has anything to learn."""
     if not (settings.refit and settings.role != "trial" and predictor.model.state_dict()):
         return None
+    if members:
+        return members.refit(predictor, dataset)
     whole = dataset.with_all_rows(seen_until=dataset.splits["train"].stops)
     return refit(predictor, whole, settings, refit_steps(stats), parts=parts)
 
@@ -137,6 +149,8 @@ def save(
     folder: RunFolder,
 ) -> None:
     Checkpoint.of(predictor, refitted, dataset, settings, folder).save(folder.checkpoint)
+    if predictor.memo and settings.role == "member":
+        predictor.memo.save(folder.forecasts)
     if predictor.hooks.forecasts():
         title = f"{settings.choices.model} on {settings.choices.dataset}"
         save_example(title, predictor, dataset.test or dataset.calibration, folder.plot)

@@ -33,6 +33,8 @@ def blank_unused(values: dict[str, Any]) -> dict[str, str]:
         blank("it needs optimizer.schedule=decay", "optimizer.decay")
     if values["features"] == "M" and "target" in dataset:
         blank("it needs features=S or MS", "dataset.target")
+    if "candidates" not in values["model"]:
+        blank("it needs model=auto or auto_local; others take trainer.max_time", "time_limit")
     if dataset.get("source") == "benchmark":
         blank("a benchmark takes seq_len as it is", "context")
         blank("a benchmark scores every window", "dataset.max_windows")

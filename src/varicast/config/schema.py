@@ -203,6 +203,7 @@ class Settings(Section):
     min_epoch_steps: PositiveInt
     ckpt_path: str | None
     refit: bool
+    time_limit: Annotated[float, Field(gt=0)] | None
     huber_delta: Annotated[float, Field(gt=0)] | None
     sampling: SamplingConfig
     optimizer: OptimizerConfig

@@ -14,7 +14,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from varicast.batch import Prediction
+from varicast.batch import DataShape, Prediction
+from varicast.data.timeline import Rows
 from varicast.data.windows import Windows
 from varicast.errors import UserError
 
@@ -26,6 +27,8 @@ _MOST_WINDOWS, _FEWEST_WINDOWS, _MOST_VALUES = 1000, 100, 10_000_000
 _FLOOR = 0.1
 # The least distance between two of a model's quantiles, which may cross; likewise.
 _LEAST_GAP = 0.01
+# What a costly model's own quantiles are worth, beside its few validation windows.
+_NOMINAL_HORIZONS = 16
 
 Knots = Sequence[Tensor | float]
 
@@ -35,6 +38,15 @@ def calibration_windows(windows: Windows) -> Windows:
     shape = windows.store.shape
     room = _MOST_VALUES // (shape.pred_len * len(shape.scored))
     return windows.sample(max(_FEWEST_WINDOWS, min(_MOST_WINDOWS, room)))
+
+
+def independent_horizons(series: Rows, positions: Rows, pred_len: int) -> float:
+    """What some windows are worth as evidence.
+
+    Those that overlap count once. Series move together, so they count by their square root.
+    """
+    blocks = np.unique(np.stack([series, (positions - positions.min()) // pred_len]), axis=1)
+    return blocks.shape[1] / len(np.unique(series)) ** 0.5
 
 
 def _piecewise(x: Tensor, xs: Knots, ys: Knots) -> Tensor:
@@ -125,6 +137,18 @@ class Intervals:
         quantiles = np.where(np.isnan(quantiles), widest, quantiles)
         quantiles[..., 0] = 0
         return cls(torch.from_numpy(quantiles).permute(2, 0, 1).contiguous(), windows)
+
+    @classmethod
+    def nominal(cls, shape: DataShape) -> Self:
+        """Those that leave a model's quantiles 0.1 and 0.9 as they are, with logistic tails."""
+        odds = torch.logit(0.5 + torch.tensor(LEVELS) / 200)
+        ratios = odds / odds[LEVELS.index(80)] * NormalDist().inv_cdf(0.9)
+        return cls(ratios.view(-1, 1, 1).expand(-1, shape.pred_len, len(shape.scored)), 0)
+
+    def shrunk(self, shape: DataShape, horizons: float) -> Self:
+        """Moved towards the `nominal` ones, the more the fewer `horizons` they were fitted on."""
+        share = _NOMINAL_HORIZONS / (_NOMINAL_HORIZONS + horizons)
+        return type(self)(self.quantiles.lerp(self.nominal(shape).quantiles, share), self.windows)
 
     def radius(self, level: float) -> Tensor:
         """The error in spreads that `level` percent of the values stay within: [T, targets]."""

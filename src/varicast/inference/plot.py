@@ -17,6 +17,7 @@ from varicast.inference.predictor import Predictor
 from varicast.inference.recent import Recent
 
 _PANELS = 4
+_PAST = 192  # or six horizons: a longer look-back would crowd out the forecast
 _ORANGE = "#d55e00"
 
 
@@ -46,7 +47,8 @@ def forecast_figure(
     margins["hspace"] = 0.35 if panel.has_ids else 0.2
     grid = figure.subplots(len(shown), sharex=not panel.has_ids, squeeze=False, gridspec_kw=margins)
     for axes, (series, target) in zip(grid[:, 0], shown, strict=True):
-        rows = slice(*panel.offsets[series : series + 2])
+        start, stop = panel.offsets[series : series + 2]
+        rows = slice(max(start, stop - steps - max(_PAST, 6 * steps)), stop)
         own, guess = np.asarray(x[rows]), forecast[series, :, target]
         truth = panel.values[rows, panel.columns.index(targets[target])]
         axes.plot(own, truth, color="0.25", linewidth=1, label="truth")
@@ -64,7 +66,7 @@ def forecast_figure(
         axes.locator_params(axis="y", nbins=4)
         axes.spines[["top", "right"]].set_visible(False)
         if panel.clock is not None:
-            locator = dates.AutoDateLocator(maxticks=9)
+            locator = dates.AutoDateLocator(minticks=3, maxticks=9)
             axes.xaxis.set(
                 major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator)
             )

@@ -12,8 +12,14 @@ from torch import Tensor, nn
 from varicast.batch import Batch, DataShape, Prediction, centred, pick
 from varicast.data.outliers import limit_spikes
 from varicast.data.scaler import Scaler
+from varicast.data.timeline import interval_of
 from varicast.data.windows import CPU, Windows
-from varicast.inference.intervals import Intervals, Spread, calibration_windows
+from varicast.inference.intervals import (
+    Intervals,
+    Spread,
+    calibration_windows,
+    independent_horizons,
+)
 from varicast.inference.memo import Memo
 from varicast.inference.model import build_model, scored
 from varicast.layers.precision import in_fp32
@@ -131,4 +137,9 @@ def calibrate(predictor: Predictor, validation: Windows) -> Predictor:
     # A model's own quantiles already tell the steps apart, so their errors can be pooled.
     pooled = bool(predictor.hooks.quantile_levels)
     intervals = Intervals.fit((ratios(*sample) for sample in batches), len(windows), pooled=pooled)
+    if pooled and predictor.hooks.costly:
+        series = interval_of(windows.store.series.offsets, windows.origins)
+        positions = windows.origins - windows.store.series.offsets[series]
+        horizons = independent_horizons(series, positions, predictor.shape.pred_len)
+        intervals = intervals.shrunk(predictor.shape, horizons)
     return replace(predictor, intervals=intervals)

@@ -29,7 +29,7 @@ def targets_in(options: object) -> Iterator[str]:
 
 def is_built_in(target: object) -> bool:
     return str(getattr(target, "__module__", "")).startswith(
-        ("varicast.models.", "varicast.layers.")
+        ("varicast.models.", "varicast.layers.", "varicast.inference.ensemble")
     )
 
 

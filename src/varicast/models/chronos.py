@@ -4,7 +4,8 @@ import copy
 import hashlib
 import json
 import math
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -25,18 +26,31 @@ _PATCH = 16
 _AT_ONCE_ON_CPU, _AT_ONCE_ELSEWHERE = 1 << 14, 1 << 19
 
 
+def _is_whole(folder: Path) -> bool:
+    return all(any(folder.glob(pattern)) for pattern in ("config.json", "*.safetensors"))
+
+
+def _snapshot(name: str, revision: str | None) -> Path:
+    """A revision that has been downloaded needs no connection."""
+    from huggingface_hub import snapshot_download
+
+    download = partial(snapshot_download, name, revision=revision, allow_patterns=list(_FILES))
+    with suppress(OSError):
+        if revision and _is_whole(folder := Path(download(local_files_only=True))):
+            return folder
+    return Path(download())
+
+
 def _folder(name: str, revision: str | None) -> Path:
     """Where the checkpoint lies. One from the Hugging Face Hub is downloaded on first use."""
     require_extra("chronos", "chronos")
-    from huggingface_hub import snapshot_download
-
     try:
         folder = Path(name).expanduser()
         if not folder.is_dir():
             if folder.is_absolute():
                 raise FileNotFoundError("there is no such folder")
-            folder = Path(snapshot_download(name, revision=revision, allow_patterns=list(_FILES)))
-        if not all(any(folder.glob(pattern)) for pattern in ("config.json", "*.safetensors")):
+            folder = _snapshot(name, revision)
+        if not _is_whole(folder):
             raise FileNotFoundError("config.json or the .safetensors file is missing")
     except Exception as error:  # the Hub's client raises those of several libraries
         raise ValueError(

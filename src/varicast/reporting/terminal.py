@@ -96,9 +96,31 @@ def baselines(scores: dict[str, Any], split: str) -> list[tuple[str, str, dict[s
     ]
 
 
+def _print_members(record: Record) -> None:
+    """An ensemble's leaderboard. The served weights have learned from the test windows too."""
+    splits = ["val", "test"] if record["test"] else ["val"]
+    scores = [(split, metric) for split in splits for metric in ("mase", "pinball")]
+    weights = {"prior": "prior", "weight": "weight", "served_weight": "served"}
+
+    def cells(run: Record) -> list[str]:
+        values = [run.get(split, {}).get(metric) for split, metric in scores]
+        return [
+            run["model"] + ("" if run["status"] == "ok" else f" ({run['status']})"),
+            *(f"{run[key]:.0%}" if key in run else "" for key in weights),
+            *("" if value is None else f"{value:.3f}" for value in values),
+            f"{run['seconds']:.0f}" if "seconds" in run else "",
+        ]
+
+    titles = (f"{split} {metric.replace('mase', 'MASE')}" for split, metric in scores)
+    rows = [cells(run) for run in (record, *record["members"])]
+    print_rows(["model", *weights.values(), *titles, "s"], rows, labels=1)
+
+
 def print_summary(record: Record) -> None:
     """One run's scores, beside those of the naive forecasts."""
     model, last = record["model"], "test" if record["test"] else "validation"
+    if "members" in record:
+        _print_members(record)
     print_scores(
         [
             (model, "validation", record["val"]),

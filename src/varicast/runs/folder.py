@@ -121,6 +121,11 @@ class RunFolder:
         return self.path / "pred.npy", self.path / "true.npy"
 
     @property
+    def forecasts(self) -> Path:
+        """A costly member's, which its ensemble reads."""
+        return self.path / "forecasts.pt"
+
+    @property
     def plot(self) -> Path:
         return self.path / "forecast.png"
 

@@ -1,6 +1,6 @@
 """What a finished run has measured. `RunFolder.record` adds what identifies the run."""
 
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 Scores = dict[str, Any]
 """The metrics of one split, which docs/runs.md lists."""
@@ -25,3 +25,4 @@ class Result(TrainingStats):
     rows: int
     first_rows: str
     variates: int
+    members: NotRequired[list[dict[str, Any]]]

@@ -17,6 +17,7 @@ from varicast.host import working_folder_importable
 from varicast.inference.checkpoint import Checkpoint
 from varicast.runs.folder import Record
 from varicast.runs.ranks import is_leader, launched_rank
+from varicast.sweeps.members import run_members
 from varicast.sweeps.plan import identify, loaded_data
 from varicast.sweeps.planned import Planned
 from varicast.sweeps.task import Command
@@ -30,7 +31,7 @@ def execute(job: Job, command: Command) -> Record | None:
     planned = identify(job)
     folder = planned.folder()
     if not is_leader():
-        return folder.finished() or _run(planned, command)
+        return folder.finished() or (None if planned.members else _run(planned, command))
     if job.own_folder and folder.path != job.own_folder:
         with suppress(OSError):  # Hydra made it, but the data or the code has changed since
             job.own_folder.rmdir()
@@ -38,7 +39,8 @@ def execute(job: Job, command: Command) -> Record | None:
     with folder.lock():
         try:
             folder = planned.folder()  # within the lock: another sweep may just have named it
-            record = folder.finished(need_weights=job.settings.save_predictions)
+            need_weights = job.settings.save_predictions or job.settings.role == "member"
+            record = folder.finished(need_weights=need_weights)
             record = record or _run_on_devices(planned, command)
             if planned.finished() is None:
                 # With this job's settings: the data may have moved since the run was trained.
@@ -56,12 +58,19 @@ def _run(planned: Planned, command: Command) -> Record | None:
     loaded = loaded_data(settings)
     if loaded.checksum != planned.identity.data_checksum:
         raise UserError("The data file changed as the run began. Run it again.")
+    members = run_members(planned, command, execute) if planned.members else None
     while True:
         try:
             folder = planned.folder()
             with redirect_stdout(sys.stderr):  # Lightning's bar, and whatever a model prints
                 return pipeline.run(
-                    settings, loaded, planned.identity, folder, bar=command.bar, parts=parts
+                    settings,
+                    loaded,
+                    planned.identity,
+                    folder,
+                    bar=command.bar,
+                    parts=parts,
+                    members=members,
                 )
         except Exception as error:
             alone = not command.shares_device and launched_rank() is None
@@ -77,7 +86,7 @@ def _run_on_devices(planned: Planned, command: Command) -> Record | None:
     ranks = len(placement_of(settings).devices)
     if launched_rank() is None and settings.trainer.get("num_nodes", 1) > 1:
         raise UserError("Start a run with trainer.num_nodes above 1 through torchrun or srun.")
-    if ranks == 1 or launched_rank() is not None:
+    if ranks == 1 or planned.members or launched_rank() is not None:
         return _run(planned, command)
     # One process per device. Lightning would run the whole command line again in each.
     with socket.create_server(("127.0.0.1", 0)) as probe:

@@ -23,6 +23,7 @@ from varicast.inference.targets import locate, targets_in
 from varicast.runs.code import code_checksum, part_checksums
 from varicast.runs.folder import RunFolder
 from varicast.runs.identity import Identity
+from varicast.sweeps.candidates import member_jobs
 from varicast.sweeps.planned import Planned
 from varicast.sweeps.task import command
 from varicast.training.components import check_components, import_target, unused_optimizer_keys
@@ -114,8 +115,38 @@ def identify(job: Job) -> Planned:
     start = settings.ckpt_path and once(
         "start", settings, {"ckpt_path"}, lambda: _start_of(settings)
     )
+    members, code_parts = _members(job) if "candidates" in model else (), dict(parts[1])
+    for _, member in members:  # an ensemble starts from their weights
+        start = f"{start or ''}{member.identity.id}"
+        code_parts |= member.identity.code_parts
     identity = Identity.of(settings, loaded.checksum, loaded.published, parts[0], start)
-    return Planned(job, replace(identity, code_parts=parts[1]), notes=loaded.notes)
+    identity = replace(identity, code_parts=code_parts)
+    return Planned(job, identity, notes=loaded.notes, members=members)
+
+
+def _members(job: Job) -> tuple[tuple[float, Planned], ...]:
+    """Each looks back as far as it would by itself, but no further than the ensemble."""
+    settings = job.settings
+
+    def planned(member: Job) -> Planned:
+        try:
+            own = identify(member)
+        except UserError as error:
+            name = member.settings.choices.model
+            local = (
+                " Or use model=auto_local, without pretrained weights." if name == "chronos" else ""
+            )
+            raise UserError(
+                f"{name}, a member of {settings.choices.model}: {error}{local}"
+            ) from None
+        fits = own.job.settings.seq_len <= settings.seq_len
+        return own if fits else identify(replace(member, chooses_seq_len=None))
+
+    def work() -> tuple[tuple[float, Planned], ...]:
+        jobs = member_jobs(job, loaded_data(settings).series)
+        return tuple((prior, planned(member)) for prior, member in jobs)
+
+    return once("members", settings, set(Settings.model_fields), work, job.sweep_folder)
 
 
 def _code_of(settings: Settings) -> tuple[str, dict[str, str]]:

@@ -25,6 +25,8 @@ class Planned:
     """Why the job cannot run, where its settings do not fit one another or the data."""
     views: tuple[View, ...] = ()
     """The tables of studies that it belongs to."""
+    members: tuple[tuple[float, "Planned"], ...] = ()
+    """Those of an ensemble, each with its prior."""
 
     @property
     def label(self) -> str:

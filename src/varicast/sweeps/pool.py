@@ -59,14 +59,19 @@ class Pool:
         return how_many + (f", on GPU {cards}" if cards else "")
 
     def run(
-        self, start: Start, report: Callable[[Planned, Record], None], more: More = list
+        self,
+        start: Start,
+        report: Callable[[Planned, Record], None],
+        more: More = list,
+        until: Callable[[], bool] = bool,
     ) -> None:
+        """Once `until` is true, the jobs that are left are stopped and not reported."""
         try:
-            while self._waiting or self._running:
+            while (self._waiting or self._running) and not until():
                 while self._start_next(start):
                     pass
                 self._stop_idle()  # their memory is not counted
-                for connection in wait(list(self._running)):
+                for connection in wait(list(self._running), timeout=0.5):
                     self._finish(self._running.pop(connection), report)
                 self._waiting += more()
         finally:

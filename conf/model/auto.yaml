@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - auto_local
+
+model:
+  candidates:
+    chronos: {prior: 0.55}

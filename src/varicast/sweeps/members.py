@@ -1,0 +1,71 @@
+"""Run an ensemble's members: side by side, unless they have finished, and within the time limit."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from varicast.config.job import Job
+from varicast.errors import UserError
+from varicast.evaluation.members import MemberRun, Members
+from varicast.host import tune_own_process
+from varicast.runs.folder import Record
+from varicast.sweeps.monitor import Monitor
+from varicast.sweeps.planned import Planned
+from varicast.sweeps.pool import Pool
+from varicast.sweeps.task import Command, command
+
+Execute = Callable[[Job, Command], Record | None]
+
+# The rest of `time_limit` is for starting up, and for combining the members.
+_MEMBERS_SHARE = 0.8
+
+
+def run_members(ensemble: Planned, current: Command, execute: Execute) -> Members:
+    """The time limit stops no member until one has finished, so that there is a result."""
+    started, settings = time.monotonic(), ensemble.job.settings
+    plans = [planned for _, planned in ensemble.members]
+    monitor = Monitor(plans, show=current.show)
+    for planned in plans:
+        monitor.report(planned, planned.folder().finished(need_weights=True))
+
+    def is_late() -> bool:
+        limit, taken = settings.time_limit, time.monotonic() - started
+        has_one = any(record["status"] == "ok" for record in monitor.records)
+        return limit is not None and taken > _MEMBERS_SHARE * limit and has_one
+
+    pending = monitor.unreported()
+    jobs = None if settings.jobs == "auto" else settings.jobs
+    pool = Pool(pending, jobs) if pending and jobs != 0 else None
+    if pool and (pool.size > 1 or settings.time_limit):
+        with monitor.watching(results=False):
+            pool.run(
+                lambda worker, member, shared: worker.send(_in_worker, execute, member.job, shared),
+                monitor.report,
+                until=is_late,
+            )
+    else:
+        for planned in pending:
+            if not is_late():
+                monitor.report(planned, execute(planned.job, replace(current, records=[])))
+
+    records = {record["model"]: record for record in monitor.records}
+    if all(record["status"] != "ok" for record in records.values()):
+        name, record = next(iter(records.items()))
+        raise UserError(f"Every member has failed. {name}: {record['error']}")
+    late = {
+        "status": "stopped",
+        "error": f"It did not finish within time_limit={settings.time_limit}.",
+    }
+    names = [planned.job.settings.choices.model for planned in plans]
+    runs = [
+        MemberRun(name, prior, records.get(name, late))
+        for name, (prior, _) in zip(names, ensemble.members, strict=True)
+    ]
+    return Members(runs, time.monotonic() - started)
+
+
+def _in_worker(execute: Execute, job: Job, shares_device: bool) -> Record | None:
+    tune_own_process()
+    own = replace(command.get(Command(show=False, bar=False)), shares_device=shares_device)
+    command.set(own)  # it keeps the data for the worker's next job
+    return execute(job, own)
