@@ -159,7 +159,7 @@ def test_weights_leave_the_prior_as_far_as_the_evidence_goes():
         (noise * torch.tensor([2.0, 1]).view(2, 1, 1)).expand(2, 3, -1),
         torch.tensor([0.8, 0.2]),
     )
-    first = [float(fit_weights(errors, prior, horizons)[0]) for horizons in (0.01, 2, 20, 1e4)]
+    first = [float(fit_weights(errors, prior, horizons)[0]) for horizons in (0.01, 2, 20, 1e5)]
     assert first == sorted(first, reverse=True)
     # With much evidence, independent errors are weighted by their inverse variances.
     assert (first[0], first[-1]) == pytest.approx((0.8, 0.2), abs=0.02)

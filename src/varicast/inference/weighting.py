@@ -5,6 +5,8 @@ from torch import Tensor
 
 _LEVELS = (0.1, 0.5, 0.9)
 
+# Of 0.1, 0.3, 1, 3 and no limit, this did best on development windows.
+_CAUTION = 3.0
 # A member with less weight than this is not worth its time in every later forecast.
 _LEAST_WEIGHT = 0.03
 _STEPS = 100
@@ -20,7 +22,7 @@ def fit_weights(errors: Tensor, prior: Tensor, horizons: float) -> Tensor:
     """[M], from the scaled `errors` [M, 3, values] of the members' quantiles.
 
     They minimise the log of the weighted mean's pinball loss, plus their Kullback-Leibler
-    divergence from the prior divided by the number of independent `horizons`.
+    divergence from the prior, which counts for less with more independent `horizons`.
     """
     prior = prior.double() / prior.sum()
     errors, logits = errors.double(), prior.log().requires_grad_()
@@ -34,7 +36,7 @@ def fit_weights(errors: Tensor, prior: Tensor, horizons: float) -> Tensor:
             divergence = weights @ (logits.log_softmax(0) - prior.log())
             loss = (_pinball(torch.tensordot(weights, errors, 1)) + 1e-9).log()
             optimizer.zero_grad()
-            (loss + divergence / horizons).backward()
+            (loss + _CAUTION * divergence / horizons).backward()
             optimizer.step()
     weights = logits.detach().softmax(0)
     weights[weights < weights.max().clamp(max=_LEAST_WEIGHT)] = 0
