@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from io import TextIOWrapper
 
-from varicast.cli import analyze, data, forecast, report, train
+from varicast.cli import analyze, data, export, forecast, report, train
 from varicast.errors import UserError
 
 
@@ -25,6 +25,7 @@ def main(argv: Sequence[str] | None = None, app: Callable[[], object] | None = N
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("train", help="train and score one run, or a sweep with -m")
     forecast.add_parser(commands)
+    export.add_parser(commands)
     report.add_parser(commands)
     analyze.add_parser(commands)
     data.add_parser(commands)

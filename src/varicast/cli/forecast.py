@@ -64,28 +64,28 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
     )
 
 
-def _tell(notes: Iterable[object]) -> None:
+def tell(notes: Iterable[object]) -> None:
     for note in notes:
         print(note, file=sys.stderr)
 
 
 @contextmanager
-def _warnings_as_notes() -> Iterator[None]:
+def warnings_as_notes() -> Iterator[None]:
     """Whatever a model prints goes to standard error too."""
     with warnings.catch_warnings(record=True) as caught, redirect_stdout(sys.stderr):
         warnings.simplefilter("always", UserWarning)
         yield
-    _tell(warning.message for warning in caught if warning.category is UserWarning)
+    tell(warning.message for warning in caught if warning.category is UserWarning)
 
 
-def _load(args: argparse.Namespace) -> "Checkpoint":
+def load_run(args: argparse.Namespace) -> "Checkpoint":
     from varicast.inference.checkpoint import Checkpoint
 
     if not args.data and (args.options or getattr(args, "all_windows", False)):
         raise UserError(f"{[*args.options, '--all-windows'][0]} is for --data, which is not given.")
     stored = Checkpoint.load(args.run)
     if stored.path and args.run.expanduser() not in (stored.path, stored.path.parent):
-        _tell([f"The newest run is {stored.path.parent}."])
+        tell([f"The newest run is {stored.path.parent}."])
     if args.out:
         args.out = args.out.expanduser()
         if ".." in args.out.parts:  # it may pass through a folder that does not exist yet
@@ -110,16 +110,16 @@ def _forecast(args: argparse.Namespace) -> int:
     from varicast.inference.forecaster import Forecaster
     from varicast.io.outputs import json_lines
 
-    with _warnings_as_notes():
-        stored = _load(args)
+    with warnings_as_notes():
+        stored = load_run(args)
         forecast = Forecaster(stored).forecast(args.data, level=args.level, **reader_options(args))
-        _tell(forecast.notes)
+        tell(forecast.notes)
     frame, intervals = forecast.frame(), stored.predictor.intervals
     if args.level and intervals:
-        _tell([f"Intervals from {intervals.windows:,} validation windows."])
+        tell([f"Intervals from {intervals.windows:,} validation windows."])
     written = args.out and _write(args, forecast, frame)
     if args.json:
-        _tell([written] if written else [])
+        tell([written] if written else [])
         print(f"[\n{json_lines(frame)}\n]")
     else:
         digits = partial(np.format_float_positional, trim="0")
@@ -154,10 +154,10 @@ def _evaluate(args: argparse.Namespace) -> int:
     from varicast.reporting import terminal
 
     flags = {"all_windows": args.all_windows, "force": args.force, "bar": True}
-    with _warnings_as_notes():
-        stored = _load(args)
+    with warnings_as_notes():
+        stored = load_run(args)
         scores = backtest(stored, args.data, args.out, **flags, **reader_options(args))
-        _tell(scores["notes"])
+        tell(scores["notes"])
     if args.json:
         print(json.dumps(scores | {"by_series": json_rows(scores["by_series"])}, indent=1))
         return 0

@@ -1,7 +1,8 @@
 """Calendar features: parts of the date, scaled to [-0.5, 0.5] or left as integers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -49,15 +50,23 @@ def feature_names(step: str, *, integers: bool = False) -> tuple[str, ...]:
     raise UserError(f"dataset.calendar={step} is not a step. Choose from: s, min, h, d, w, m, y.")
 
 
+def feature(name: str, part_of_date: Callable[[str], Any]) -> Any:
+    """`part_of_date` maps the name of an attribute, such as `hour`, to an array or a tensor."""
+    if name in _FIELDS:
+        attribute, divisor = _FIELDS[name]
+        return part_of_date(attribute) // divisor
+    attribute, first, last = _SHARES[name]
+    return (part_of_date(attribute) - first) / (last - first) - 0.5
+
+
 def features(times: pd.DatetimeIndex, names: Sequence[str]) -> NDArray[np.float32]:
     """Return [rows, C]."""
+
+    def part_of_date(attribute: str) -> NDArray[np.int64]:
+        source = times.isocalendar() if attribute == "week" else times
+        return np.asarray(getattr(source, attribute), int)
+
     table = np.empty((len(times), len(names)), np.float32, order="F")
     for index, name in enumerate(names):
-        attribute = (_FIELDS.get(name) or _SHARES[name])[0]
-        part = np.asarray(getattr(times.isocalendar() if name == "week" else times, attribute), int)
-        if name in _FIELDS:
-            table[:, index] = part // _FIELDS[name][1]
-        else:
-            _, first, last = _SHARES[name]
-            table[:, index] = (part - first) / (last - first) - 0.5
+        table[:, index] = feature(name, part_of_date)
     return table

@@ -79,9 +79,12 @@ class Scaler:
         own = _by_series(panel.values, starts[new], stops[new])
         scales[:, new] = np.where(np.isnan(scales[:, new]), own, scales[:, new])
         mean, deviation = np.nan_to_num(scales)
-        usual = [np.median(x[x > 0]) if (x > 0).any() else 1.0 for x in self.deviation.T]
-        deviation = np.where(deviation > 0, deviation, np.where(mean == 0, usual, np.abs(mean)))
-        return replace(self, mean=mean, deviation=deviation)
+        of_constant = np.where(mean == 0, self.usual_deviation(), np.abs(mean))
+        return replace(self, mean=mean, deviation=np.where(deviation > 0, deviation, of_constant))
+
+    def usual_deviation(self) -> Floats:
+        """[columns]: the median over a panel's series that vary."""
+        return np.array([np.median(x[x > 0]) if (x > 0).any() else 1.0 for x in self.deviation.T])
 
     def of(self, series: Rows) -> Self:
         """For windows [B, steps, columns] of those series."""

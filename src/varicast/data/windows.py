@@ -39,6 +39,16 @@ def carried_forward(values: NDArray[Float], starts: Rows) -> NDArray[Float]:
     return np.take_along_axis(values, np.maximum.accumulate(rows, out=rows), 0)
 
 
+def cycle_of(history: Tensor, period: int) -> Tensor:
+    """The rows that a history of that length can repeat: a season if it holds one, or else 1."""
+    return torch.where(history >= period, period, 1)
+
+
+def padded_before(rows: Tensor, first: Tensor, cycle: Tensor) -> Tensor:
+    """Replace the rows before `first` by repeating the `cycle` rows that begin there."""
+    return torch.where(rows < first, first + (rows - first) % cycle, rows)
+
+
 class _Tables(NamedTuple):
     """Time is the last axis, so a window is N straight copies and inverting it is free."""
 
@@ -217,21 +227,14 @@ class WindowStore:
     def _stretch(self, tables: _Tables, origins: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """[B, 1] each: a window's first and last usable row, and the season if it has seen one."""
         index = torch.searchsorted(tables.edges, origins, right=True)[:, None]
-        first, period = tables.edges[index - 1], self.shape.period
-        return (
-            first,
-            tables.edges[index] - 1,
-            torch.where(origins[:, None] - first >= period, period, 1),
-        )
+        first = tables.edges[index - 1]
+        return first, tables.edges[index] - 1, cycle_of(origins[:, None] - first, self.shape.period)
 
     def _padded_rows(self, tables: _Tables, origins: Tensor) -> tuple[Tensor, Tensor]:
-        """The rows [B, L + T] of the windows, and which of them are no padding.
-
-        A short history is padded with its first season, or else with its first row.
-        """
+        """The rows [B, L + T] of the windows, and which of them are no padding."""
         steps = torch.arange(-self.shape.seq_len, self.shape.pred_len, device=origins.device)
         rows, (first, last, cycle) = origins[:, None] + steps, self._stretch(tables, origins)
-        padded = torch.where(rows < first, first + (rows - first) % cycle, rows.minimum(last))
+        padded = padded_before(rows.minimum(last), first, cycle)
         return padded, padded == rows
 
     def original_rows(self, origins: Rows) -> Floats:

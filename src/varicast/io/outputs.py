@@ -23,7 +23,7 @@ _SEPARATORS = {".csv": ",", ".txt": ",", ".tsv": "\t"}
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[ExitStack]:
+def writing(path: Path) -> Iterator[ExitStack]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
@@ -94,7 +94,7 @@ def table_writer(
     kind = path.suffix.lower()
     if kind not in (*_SEPARATORS, ".parquet", ".json"):
         raise UserError(f"Cannot write {path}: name a .csv, .tsv, .json or .parquet file.")
-    with _writing(path) as stack:
+    with writing(path) as stack:
         file = stack.enter_context(written_whole(path))
         parquet: list[pa.parquet.ParquetWriter] = []
 
@@ -135,7 +135,7 @@ def array_writer(
 ) -> Iterator[Callable[[Tensor, Tensor], None]]:
     """Append to `pred.npy` and `true.npy`. A memory map would keep its pages resident."""
     paths = RunFolder(folder).predictions
-    with _writing(paths[0]) as stack:
+    with writing(paths[0]) as stack:
         files = [stack.enter_context(written_whole(path)) for path in paths]
         for file in files:
             np.lib.format.write_array_header_1_0(

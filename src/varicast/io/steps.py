@@ -283,6 +283,12 @@ class OpeningHours(Step):
     def ticks(self, clock: pd.Index) -> NDArray[np.int64]:
         return self._locate(clock.to_numpy())[1] // self._stride
 
+    def tick_cycle(self) -> tuple[np.datetime64, np.timedelta64, NDArray[np.int64]]:
+        """Where a cell starts, its length, and the ticks of the cells until the pattern repeats."""
+        start = self._zero - self._cell // 4 * (self.length < DAY)
+        cells = np.arange(self._per_week * self._stride + 1)
+        return start, self._cell, self.ticks(pd.Index(start + cells * self._cell))
+
 
 def _ranges(text: str) -> list[tuple[str, str]]:
     """`a-b,c` is [(a, b), (c, c)]."""

@@ -56,7 +56,7 @@ class Decomposition(nn.Module):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         if x.is_contiguous():
-            trend = torch.bmm(self.average.to(x.dtype).expand(len(x), -1, -1), x)
+            trend = torch.bmm(self.average.to(x.dtype).expand(x.shape[0], -1, -1), x)
         else:
             trend = F.linear(x.mT, self.average).mT
         return x - trend, trend

@@ -21,6 +21,7 @@ _CAPABILITIES = (
     "shapes_follow_values",
     "mixes_windows",
     "tokens_are_variates",
+    "not_exportable",
     "own_rates",
     "quantile_levels",
 )
@@ -41,6 +42,8 @@ class Model(nn.Module):
     """Whether in training a window's forecast depends on its batch, BatchNorm aside."""
     tokens_are_variates: bool = False
     """Whether its first `Stack` of blocks has a token for each variate, ahead of any others."""
+    not_exportable: str = ""
+    """Why it has no ONNX form, for the message of `varicast export`."""
     own_rates: Mapping[str, float] = MappingProxyType({})
     """Learning rates by parameter name. These parameters get no warm-up."""
     quantile_levels: tuple[float, ...] = ()

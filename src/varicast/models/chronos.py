@@ -88,6 +88,7 @@ class Chronos(Model):
 
     uses_static = True  # an attribute is constant within a series, so its level holds it
     shapes_follow_values = True
+    not_exportable = "it runs in the chronos-forecasting library"
     costly = True
     quantile_levels = (0.1, 0.9)
 

@@ -27,7 +27,7 @@ class Routers(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """[B * P, N, D]."""
-        routers = self.routers.to(tokens.dtype).repeat(len(tokens) // len(self.routers), 1, 1)
+        routers = self.routers.to(tokens.dtype).repeat(tokens.shape[0] // len(self.routers), 1, 1)
         return self.receive(tokens, self.send(routers, tokens))
 
 
@@ -71,7 +71,7 @@ class DecoderLevel(nn.Module):
 
     def forward(self, tokens: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         """Returns the tokens and this level's share of the forecast, [B, N, P * seg_len]."""
-        tokens = self.mix(tokens).expand(len(memory), -1, -1, -1)
+        tokens = self.mix(tokens).expand(memory.shape[0], -1, -1, -1)
         read = self.read(tokens.flatten(0, 1), memory.flatten(0, 1))
         tokens = self.transform(read).view(tokens.shape)
         return tokens, self.head(tokens).flatten(2)

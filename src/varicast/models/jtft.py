@@ -43,7 +43,7 @@ class LowRankAttention(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         """Map [B, N, n, D] to one correction per variate, [B, N, 1, D]."""
         heads = len(self.queries)
-        keys = self.project(tokens).view(len(tokens), -1, heads, self.queries.shape[-1])
+        keys = self.project(tokens).view(tokens.shape[0], -1, heads, self.queries.shape[-1])
         keys = keys.permute(0, 2, 3, 1).contiguous()  # [B, heads, width, N * n]; also the values
         summary = ((self.scale * self.queries) @ keys).softmax(-1) @ keys.mT  # [B, heads, r, width]
         merged = self.merge(summary.transpose(1, 2).flatten(2)) + self.positions  # [B, r, D]

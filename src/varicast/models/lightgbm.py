@@ -31,6 +31,7 @@ class LightGbm(Model):
     uses_covariates = True
     uses_static = True
     shapes_follow_values = True
+    not_exportable = "its trees run in LightGBM"
     quantile_levels = (0.1, 0.9)
 
     def __init__(

@@ -89,4 +89,4 @@ class PatchTST(Model):
         tokens = self.embed(patches(past, *self.patching).flatten(0, 1))  # [B * N, P, D]
         tokens = self.dropout(tokens + self.positions.to(tokens.dtype))
         tokens = self.blocks(tokens, earlier=[]) if self.accumulates else self.blocks(tokens)
-        return norm.undo(self.head(tokens).unflatten(0, (len(past), -1)).mT)
+        return norm.undo(self.head(tokens).unflatten(0, (past.shape[0], -1)).mT)

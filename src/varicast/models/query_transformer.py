@@ -59,5 +59,5 @@ class QueryTransformer(Model):
     def forward(self, batch: Batch) -> Tensor:
         tokens = self.embed(batch.past)
         memory = self.encoder(tokens + self.positions.to(tokens.dtype))  # [B, L, D]
-        queries = self.queries.to(tokens.dtype).repeat(len(memory), 1, 1)  # [B, T, D]
+        queries = self.queries.to(tokens.dtype).repeat(memory.shape[0], 1, 1)  # [B, T, D]
         return self.head(self.decoder(queries, memory))

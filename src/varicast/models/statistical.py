@@ -28,6 +28,7 @@ class StatisticalModel(Model):
     uses_covariates = True
     uses_static = True  # an attribute is constant within a series, so its level holds it
     shapes_follow_values = True
+    not_exportable = "statsmodels fits it anew to each window"
     costly = True
     quantile_levels = (0.1, 0.9)
 

@@ -79,6 +79,7 @@ class TimesNet(Model):
     """Wu et al., ICLR 2023."""
 
     shapes_follow_values = True
+    not_exportable = "the sizes of its tensors depend on the data"
     mixes_windows = True  # the periods are chosen per batch
 
     def __init__(

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from varicast.layers.attention import Kernel
+from varicast.layers.kernels.exact import in_pieces
 
 _CHUNK = 4
 _ROUNDS = 4
@@ -34,13 +35,15 @@ class LshAttention(Kernel):
         groups, length, width = queries.shape
         half = length // (2 * _CHUNK)
         planes = torch.randn(_ROUNDS * half, width, device=self.draw_on(queries)).to(queries)
-        buckets = []
-        for block in queries.flatten(0, 1).split(max(1, _HASH_BLOCK // len(planes))):
+
+        def hashed(block: Tensor) -> Tensor:
             sides = F.linear(block, planes).view(-1, _ROUNDS, half)
             # The largest of (x, -x), without forming it.
             top = self._argmax(sides.abs())
-            buckets.append(top + half * (sides.gather(-1, top) < 0))
-        return torch.cat(buckets).view(groups, length, _ROUNDS).mT.argsort(stable=True)
+            return top + half * (sides.gather(-1, top) < 0)
+
+        buckets = in_pieces(hashed, max(1, _HASH_BLOCK // len(planes)), queries.flatten(0, 1))
+        return buckets.view(groups, length, _ROUNDS).mT.argsort(stable=True)
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         shape = values.shape
@@ -55,7 +58,7 @@ class LshAttention(Kernel):
         token_in = order + length * torch.arange(groups, device=order.device).view(-1, 1, 1)
         rounds = torch.arange(_ROUNDS, device=order.device)[:, None]
         visit_in = (token_in * _ROUNDS + rounds).flatten()
-        slots = torch.arange(len(visit_in), device=order.device)
+        slots = torch.arange(visit_in.shape[0], device=order.device)
         slot_of = torch.empty_like(slots).scatter_(0, visit_in, slots)
 
         def chunked(tokens: Tensor) -> Tensor:
@@ -80,7 +83,7 @@ class LshAttention(Kernel):
         scores = scores.masked_fill(tokens == with_previous(tokens).mT, _OWN_SCORE)
 
         # A softmax per round, mixed by the rounds' log-sum-exps, is one softmax over all of them.
-        weights = by_token(scores).flatten(2).softmax(-1).view(len(slots), -1).to(values.dtype)
+        weights = by_token(scores).flatten(2).softmax(-1).view(-1, 2 * _CHUNK).to(values.dtype)
         weights = self._spread(weights, visit_in, slot_of[None]).view_as(scores)
         mixed = by_token(torch.bmm(weights, with_previous(chunked(values)))).sum(2)
         return mixed[:, : shape[2]].unflatten(0, shape[:2])
