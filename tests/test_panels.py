@@ -10,6 +10,7 @@ from helpers import OWN_MODELS, make_model, split_dataset, use_model
 from pytest import approx
 
 from varicast import Forecaster, UserError
+from varicast.batch import Prediction
 from varicast.evaluation.backtest import backtest
 from varicast.layers.attention import SelfAttention
 from varicast.layers.kernels.exact import FullAttention
@@ -202,7 +203,7 @@ def test_every_model_takes_a_panels_batch(shop, name):
     model = as_model(make_model(data.shape, *overrides))
     model.estimate(*data.training_rows())
     with torch.no_grad():
-        forecast = model(next(iter(data.train.batches()))[0])
+        forecast = Prediction.of(model(next(iter(data.train.batches()))[0])).point
     assert (forecast.shape[1:], bool(forecast.isfinite().all())) == ((8, 1), True)
 
 

@@ -20,6 +20,7 @@ from varicast.training.components import instantiate
 from varicast.training.losses import SpectralLoss
 
 BRIEF = ["model=itransformer_plus", "model.d_model=16", "model.d_ff=16", "trainer.max_epochs=1"]
+BRIEF += ["model.step_heads=0", "model.views=[normalised,anchored,raw]"]  # as on the benchmarks
 
 
 @pytest.mark.parametrize(

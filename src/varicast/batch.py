@@ -42,6 +42,14 @@ class DataShape:
     def scored(self) -> list[int]:
         return list(self.targets or range(self.variates))
 
+    @property
+    def long_period(self) -> int:
+        """Rows in the next longer season: a week of days, or 52 weeks. 0 where there is none."""
+        has_hours = any(name.startswith("hour") for name in self.calendar)
+        if self.period > 1 and (has_hours or 24 <= self.period != 52):
+            return 7 * self.period
+        return 52 * self.period if self.period in (5, 6, 7) else 0
+
 
 class Batch(NamedTuple):
     """A model's input. Targets travel beside it, so that no model can see them."""

@@ -10,7 +10,7 @@ template: |
     python train.py                                   the built-in demo data
     python train.py dataset=etth1 pred_len=192 model.d_model=256
     python train.py -m dataset=etth1,weather pred_len=all seed=1,2,3
-    python train.py model=itransformer_plus dataset=csv dataset.path=load.csv pred_len=24 seq_len=auto
+    python train.py model=itransformer_plus dataset=csv dataset.path=load.csv pred_len=24
 
     -m, --multirun       sweep over every combination of the comma-separated values
     --dry-run            check everything, print the plan and stop

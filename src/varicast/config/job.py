@@ -22,6 +22,7 @@ from varicast.config.schema import RUN_FOLDER, Settings
 from varicast.errors import UserError
 
 # They reach a run through the model's own keys, or through the sweeper.
+_SEQ_LEN_RULES = ("auto", "fit", "seasons")
 _INDIRECT = {*ROOT_OPTIONS, "hydra", "experiment", "by_horizon"}
 _AS_PUBLISHED = ("columns", "split", "split_rule", "checksum", "zero_for")
 
@@ -38,7 +39,7 @@ class Job:
     own_folder: Path | None
     """The run's folder, if `hydra.run.dir` or `hydra.sweep.subdir` gives it."""
     chooses_seq_len: str | None
-    """`auto` or `fit`, where `settings.seq_len` is a placeholder until the data has been read."""
+    """One of `_SEQ_LEN_RULES`. `settings.seq_len` is then a placeholder until the data is read."""
     swept: tuple[str, ...] = ()
     """The overrides whose keys the sweep varies."""
     number: int = 0
@@ -97,7 +98,7 @@ class JobReader:
                 section[key] = section[key] and str(start / Path(section[key]).expanduser())
             sweep_folder, own_folder = start / sweep_folder, own_folder and start / own_folder
         unused = blank_unused(values)
-        if auto := values["seq_len"] if values["seq_len"] in ("auto", "fit") else None:
+        if auto := values["seq_len"] if values["seq_len"] in _SEQ_LEN_RULES else None:
             values["seq_len"] = 1
         used = tuple(item for item in overrides if key_of(item) not in unused)
         settings = check_section(Settings, "", values)

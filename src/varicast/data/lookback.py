@@ -1,4 +1,4 @@
-"""Look-backs that are chosen by the data: `seq_len=fit` and `seq_len=auto`."""
+"""Look-backs that are chosen by the data: `seq_len=fit`, `seasons` and `auto`."""
 
 import math
 from contextlib import suppress
@@ -17,6 +17,7 @@ from varicast.errors import UserError
 _CANDIDATES = (8, 24, 48, 96, 192, 336, 512, 720)
 _USUAL, _SHORTEST = 96, 16
 _VALUES_PER_WINDOW = 1 << 14
+_MOST_SEASONAL = 2600  # a week and two days of five minutes
 _MOST_SERIES = 20_000
 _PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)
 # A longer look-back costs time and training windows, so it must gain at least this share.
@@ -26,19 +27,20 @@ DECIDING = {"context", "dataset", "data_dir", "features", "pred_len", "sampling"
 
 
 def choose_seq_len(loaded: Loaded, settings: Settings, rule: str) -> int:
-    """`fit` goes by the number of rows. `auto` takes what suits a linear model on validation."""
+    """`fit` and `seasons` go by the rows and the season. `auto` tries a linear model."""
 
     def data_at(seq_len: int) -> SplitDataset:
         return SplitDataset(loaded, settings.model_copy(update={"seq_len": seq_len, "seed": 0}))
 
     try:
-        data = data_at(1 if rule == "fit" else _CANDIDATES[0])
+        data = data_at(_CANDIDATES[0] if rule == "auto" else 1)
     except UserError:
         return _CANDIDATES[0]  # examining the job will say why it does not fit
     if settings.context:
         return _long(data, settings.context)
-    if rule == "fit":
-        return _fitting(data, settings)
+    if rule != "auto":
+        seq_len = _fitting(data) if rule == "fit" else _of_seasons(data)
+        return seq_len if _can_pad(data, settings) else max(1, min(seq_len, _longest(data)))
     windows = len(data.splits["train"].origins)
     longest = _longest(data) if _can_pad(data, settings) else _CANDIDATES[-1]
     for seq_len in reversed(_CANDIDATES[1:]):
@@ -71,11 +73,23 @@ def _long(data: SplitDataset, context: int) -> int:
     return min(context, 16 * math.ceil(min(1.5 * longest, narrow) / 16))
 
 
-def _fitting(data: SplitDataset, settings: Settings) -> int:
+def _fitting(data: SplitDataset) -> int:
     """The usual look-back or less, but a season at least. Patches and pooling like eights."""
     season = 8 * math.ceil(min(data.shape.period, _CANDIDATES[-1]) / 8)
-    seq_len = max(min(_USUAL, _longest(data) // 8 * 8), season, _SHORTEST)
-    return seq_len if _can_pad(data, settings) else min(seq_len, _longest(data))
+    return max(min(_USUAL, _longest(data) // 8 * 8), season, _SHORTEST)
+
+
+def _of_seasons(data: SplitDataset) -> int:
+    """Up to four weeks of days or two years of weeks, or else nine seasons."""
+    period, long, rows = data.shape.period, data.shape.long_period, data.usual_training_rows
+    # The spare seasons are the recent rows, on which forecasts from the earlier ones are tried.
+    most, spare = (2, 5) if long > 7 * period else (4, 2)
+    for count in range(most if long else 0, 0, -1):
+        seq_len = count * long + spare * period
+        if seq_len <= min(_MOST_SEASONAL, rows * (0.8 if count == 1 else 0.5)):
+            return seq_len
+    wanted = min(max(9 * period, _USUAL // 2 if period < 5 else _USUAL), rows)
+    return min(max(wanted, 3 * period, _SHORTEST), _MOST_SEASONAL)
 
 
 def _sample(windows: Windows) -> tuple[Tensor, Tensor]:

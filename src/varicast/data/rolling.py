@@ -138,7 +138,7 @@ def _every_window(
             given = config.model_copy(update={"split": tuple(counts.tolist())})
             whole = make_splits(int(ends[0]), given, seq_len, pred_len, panel.breaks)
             if (
-                len(whole["train"].origins) >= _ENOUGH_TO_TRAIN
+                len(whole["train"].origins) >= max(_ENOUGH_TO_TRAIN, seq_len)
                 and len(whole["val"].origins) >= fewest
             ):
                 return whole

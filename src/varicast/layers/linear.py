@@ -5,6 +5,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 
+def zeroed(layer: nn.Linear) -> nn.Linear:
+    for weight in layer.parameters():
+        nn.init.zeros_(weight)
+    return layer
+
+
 class LinearMap(nn.Module):
     """`F.linear` as a module, so that `fast_layers` can replace it."""
 

@@ -1,25 +1,33 @@
-"""Small inverted Transformers that know the season, each with its own view of a window."""
+"""Small inverted Transformers that know the season, each with its own view of a window.
+
+On users' files they are joined by step heads, which weigh simple forecasts and give quantiles.
+"""
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Annotated, Literal
 
+import numpy as np
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from varicast.batch import Batch, DataShape, pick
+from varicast.batch import Batch, DataShape, Prediction, pick
 from varicast.layers.blocks import FeedForward, Stack
 from varicast.layers.drift import steadiness, walks_at_random
 from varicast.layers.kernels.exact import FullAttention
+from varicast.layers.linear import zeroed
 from varicast.layers.norm import InstanceNorm
 from varicast.layers.parts import Parts
+from varicast.layers.precision import in_fp32
 from varicast.layers.seasons import SeasonalProfile
 from varicast.layers.static import StaticEmbedding
+from varicast.layers.step_head import QUANTILES, StepFeatures, StepHead
 from varicast.models.base import Model, ScoredBatch
 from varicast.models.options import Rate
 
-View = Literal["normalised", "anchored", "raw"]
+View = Literal["normalised", "anchored", "raw", "scaled"]
 _HARMONICS = 4
 _PHASES = 2 * _HARMONICS
 _LONGEST_PERIOD = 10_000  # the profile holds seven of them for each variate
@@ -27,16 +35,15 @@ _LONGEST_PERIOD = 10_000  # the profile holds seven of them for each variate
 _RECENT = 96
 # The share of the naive error that a model of random walks must save, to be trusted in full.
 _CLEAR_GAIN = 0.2
-
-
-def _zeroed(layer: nn.Linear) -> nn.Linear:
-    for weight in layer.parameters():
-        nn.init.zeros_(weight)
-    return layer
+# Beside step heads, the Transformers read the last 16 seasons, within these numbers of rows.
+_FEWEST_READ, _MOST_READ = 96, 336
+# Shares are a mean of random blends. One that is 10% worse than the best on a single validation
+# window counts 1 / e as much. The exponent grows with the root of the number of windows.
+_BLENDS, _EVIDENCE = 256, 10
 
 
 class Member(nn.Module):
-    """Forecasts what the seasonal profile leaves: [B, N, L] to [B, N, T]."""
+    """An inverted Transformer on one view of the window: [B, N, L] to [B, N, T]."""
 
     age_weights: Tensor
 
@@ -49,11 +56,11 @@ class Member(nn.Module):
         self.variates = nn.Parameter(torch.zeros(shape.variates, d_model))
         # A part for all variates, and one for each.
         self.phase = nn.Linear(_PHASES, d_model, bias=False)
-        self.own_phase = _zeroed(nn.Linear(_PHASES, shape.variates * d_model, bias=False))
+        self.own_phase = zeroed(nn.Linear(_PHASES, shape.variates * d_model, bias=False))
         self.blocks = Stack(parts.encoder_block(FullAttention(0)) for _ in range(e_layers))
         self.refine = FeedForward(d_model, parts.d_ff, parts.dropout, parts.activation)
-        self.head = _zeroed(nn.Linear(d_model, shape.pred_len))
-        self.skip = _zeroed(nn.Linear(shape.seq_len, shape.pred_len))
+        self.head = zeroed(nn.Linear(d_model, shape.pred_len))
+        self.skip = zeroed(nn.Linear(shape.seq_len, shape.pred_len))
         self.embed_static = StaticEmbedding(shape.static, d_model) if shape.static else None
         if shape.covariates:
             known = nn.Linear(shape.seq_len + shape.pred_len, d_model)
@@ -66,7 +73,7 @@ class Member(nn.Module):
             case "normalised":
                 norm, normalised = InstanceNorm.fit_apply(series.mT)
                 return norm.undo(self._forecast(normalised.mT, phase, known, static).mT).mT
-            case "anchored":
+            case "anchored" | "scaled":
                 last = series[..., -1:]
                 return self._forecast(series - last, phase, known, static) + last
         return self._forecast(series, phase, known, static).float()
@@ -92,7 +99,7 @@ class ITransformerPlus(Model):
     tokens_are_variates = True
     speeds: Tensor
     shares: Tensor
-    """[members, N]."""
+    """[members, N]: the Transformers', then the step heads'."""
     doubt: Tensor
     """[N]: the share of the last value, in place of the members."""
 
@@ -101,6 +108,7 @@ class ITransformerPlus(Model):
         shape: DataShape,
         *,
         views: Annotated[list[View], Field(min_length=1)],
+        step_heads: NonNegativeInt,
         seasonal: bool,
         d_model: PositiveInt,
         n_heads: PositiveInt,
@@ -109,19 +117,34 @@ class ITransformerPlus(Model):
         dropout: Rate,
     ) -> None:
         super().__init__()
-        self.lengths, self.views = [shape.seq_len, shape.pred_len], views
+        if "scaled" in views and not step_heads:
+            raise ValueError("The scaled view needs step heads. Drop it from model.views.")
         self.period = shape.period if seasonal and shape.period <= _LONGEST_PERIOD else 1
+        read = shape.seq_len
+        if step_heads:
+            read = min(read, max(_FEWEST_READ, 16 * self.period), _MOST_READ)
+        self.lengths, self.views = [read, shape.pred_len], views
         self.profile = SeasonalProfile(shape.variates, self.period)
         speeds = 2 * math.pi / self.period * torch.arange(1, _HARMONICS + 1)
         self.register_buffer("speeds", speeds, persistent=False)
-        self.register_buffer("shares", torch.full((len(views), shape.variates), 1 / len(views)))
+        count = len(views) + step_heads
+        self.register_buffer("shares", torch.full((count, shape.variates), 1 / count))
         self.register_buffer("doubt", torch.zeros(shape.variates))
         self._shape = shape
         parts = Parts(d_model, n_heads, d_ff, dropout, "gelu")
-        self.ensemble = nn.ModuleList(Member(shape, view, parts, e_layers) for view in views)
+        shorter = replace(shape, seq_len=read)
+        self.ensemble = nn.ModuleList(Member(shorter, view, parts, e_layers) for view in views)
+        self.step_heads = nn.ModuleList()
+        if step_heads:
+            self.quantile_levels = QUANTILES
+            self.features = StepFeatures(replace(shape, period=self.period))
+            width = math.ceil(d_model / 2)
+            self.step_heads.extend(StepHead(self.features, width) for _ in range(step_heads))
 
     def estimate(self, rows: Tensor, ticks: Tensor) -> None:
         self.profile.estimate(rows, ticks)
+        if self.step_heads:  # validation sets their shares, and they can repeat the last value
+            return
         self._walks = walks_at_random(rows.T)
         raw = self.views.count("raw")
         if 0 < raw < len(self.views) and not self._shape.panel:  # whose windows are centred
@@ -131,6 +154,12 @@ class ITransformerPlus(Model):
             self.shares.copy_(torch.stack([own if view == "raw" else other for view in self.views]))
 
     def calibrate(self, windows: Iterable[ScoredBatch]) -> bool:
+        if not self.step_heads:
+            return self._shrink_walks(windows)
+        self._weigh_members(windows)
+        return True
+
+    def _shrink_walks(self, windows: Iterable[ScoredBatch]) -> bool:
         """Shrink random-walk variates toward the last value, unless validation shows a gain."""
         self.doubt.zero_()  # weights from another run bring their own
         walks = self._walks[self._shape.scored]
@@ -145,18 +174,65 @@ class ITransformerPlus(Model):
         self.doubt.copy_(self._walks * (1 - gain / _CLEAR_GAIN).clamp(0, 1))
         return True
 
-    def members(self, batch: Batch) -> list[Tensor]:
-        usual = self.profile(batch.tick - self.lengths[0], sum(self.lengths))
-        before, after = usual.split(self.lengths, -1)
+    @torch.no_grad()
+    def _weigh_members(self, windows: Iterable[ScoredBatch]) -> None:
+        """Move the shares toward the blends of least absolute error, as far as evidence goes."""
+        count = len(self.shares)
+        draws = np.random.default_rng(0).dirichlet(np.full(count, 0.5), _BLENDS)
+        blends = torch.from_numpy(np.vstack([np.eye(count), draws])).to(self.shares)
+        errors = blends.new_zeros(len(blends))
+        disjoint: set[tuple[int, int]] = set()
+        for batch, _, truth in windows:
+            assert batch.series is not None
+            points = torch.stack([member.point for member in self.members(batch)])
+            misses = (points - truth).nan_to_num().flatten(1)
+            errors += torch.stack([(blend @ misses).abs().sum() for blend in blends])
+            horizons = batch.position // self._shape.pred_len
+            disjoint.update(zip(batch.series.tolist(), horizons.tolist(), strict=True))
+        excess = (errors / errors.min().clamp(min=1e-6)).clamp(max=100)
+        weights = (-_EVIDENCE * math.sqrt(len(disjoint)) * excess).softmax(0)
+        self.shares.copy_((weights @ blends)[:, None])
+
+    def members(self, batch: Batch) -> list[Prediction]:
+        if not self.step_heads:
+            return [Prediction(x.mT) for x in self._transformers(batch, batch.past.mT)]
+        with torch.no_grad(), in_fp32(batch.past.device):
+            inputs = self.features(batch)
+        targets = self._shape.targets
+        before, after = inputs.effect.split([self._shape.seq_len, self._shape.pred_len], -1)
+        forecasts = self._transformers(batch, batch.past.mT - before, 2 * inputs.scale)
+        members = [Prediction(pick((forecast + after).mT, targets)) for forecast in forecasts]
+        for head in self.step_heads:
+            quantiles = head(inputs).mT + pick(after.mT, targets)
+            # The pinball loss alone trains a head, whatever loss the point forecasts have.
+            members.append(Prediction(quantiles[QUANTILES.index(0.5)].detach(), quantiles))
+        return members
+
+    def _transformers(self, batch: Batch, past: Tensor, unit: Tensor | float = 1) -> list[Tensor]:
+        """Each one's forecast [B, N, T] of `past` [B, N, L]. `unit` is that of the scaled view."""
+        read, span = self.lengths[0], sum(self.lengths)
+        before, after = self.profile(batch.tick - read, span).split(self.lengths, -1)
         angles = (batch.tick % self.period)[:, None] * self.speeds
         phase = torch.cat([angles.sin(), angles.cos()], 1)
-        known = InstanceNorm.fit_apply(batch.covariates)[1].mT
-        series = batch.past.mT - before
-        return [(member(series, phase, known, batch.static) + after).mT for member in self.ensemble]
+        known = InstanceNorm.fit_apply(batch.covariates[:, -span:])[1].mT
+        past = past[..., -read:]
+        rest, context = past - before, (phase, known, batch.static)
+        return [
+            member(past / unit, *context) * unit
+            if view == "scaled"
+            else member(rest, *context) + after
+            for view, member in zip(self.views, self.ensemble, strict=True)
+        ]
 
-    def forward(self, batch: Batch) -> Tensor:
+    def forward(self, batch: Batch) -> Tensor | Prediction:
+        members = self.members(batch)
+        if self.step_heads:
+            points = torch.stack([member.point for member in members])
+            point = (points * self.shares[:, :1, None, None]).sum(0)
+            gaps = [x.quantiles - x.point for x in members if x.quantiles is not None]
+            return Prediction(point, point + torch.stack(gaps).mean(0))
         doubt = self.doubt[:, None]
         blend = batch.past.mT[..., -1:] * doubt
-        for forecast, share in zip(self.members(batch), self.shares, strict=True):
-            blend = blend.addcmul(forecast.mT, share[:, None] * (1 - doubt))
+        for member, share in zip(members, self.shares, strict=True):
+            blend = blend.addcmul(member.point.mT, share[:, None] * (1 - doubt))
         return blend.mT

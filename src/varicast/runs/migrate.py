@@ -13,7 +13,9 @@ Steps = Mapping[int, Callable[[Stored], Stored]]
 
 MOVED_TARGETS: dict[str, str] = {}
 """The old dotted path of a model or a part, to today's."""
-ADDED_OPTIONS: dict[str, Stored] = {}
+ADDED_OPTIONS: dict[str, Stored] = {
+    "varicast.models.itransformer_plus.ITransformerPlus": {"step_heads": 0},
+}
 """By today's `_target_`: the options that it has gained, at the values that act as before."""
 
 
