@@ -32,11 +32,12 @@ def _is_whole(folder: Path) -> bool:
 
 def _snapshot(name: str, revision: str | None) -> Path:
     """A revision that has been downloaded needs no connection."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import hf_hub_download, snapshot_download
 
+    revision = revision or Path(hf_hub_download(name, "config.json")).parent.name
     download = partial(snapshot_download, name, revision=revision, allow_patterns=list(_FILES))
     with suppress(OSError):
-        if revision and _is_whole(folder := Path(download(local_files_only=True))):
+        if _is_whole(folder := Path(download(local_files_only=True))):
             return folder
     return Path(download())
 
