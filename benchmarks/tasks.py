@@ -75,6 +75,15 @@ def window_errors(task, history, window, forecast):
         yield pd.DataFrame(scores)[scored]
 
 
+def scored_windows(task, frame):
+    """Each window's rows, after all rows before it."""
+    for left in range(task.windows * task.horizon, 0, -task.horizon):
+        yield (
+            frame[frame["_left"] >= left],
+            frame[frame["_left"].between(left - task.horizon, left - 1)],
+        )
+
+
 def score(task, options, *, develop):
     frame, span = read_rows(task), task.windows * task.horizon
     if develop:
@@ -98,15 +107,14 @@ def score(task, options, *, develop):
             future = []
             record = train()
         forecaster, parts = varicast.Forecaster.load(record["folder"]), []
-        for left in range(span, 0, -task.horizon):
-            history = frame[frame["_left"] >= left]
-            window = frame[frame["_left"].between(left - task.horizon, left - 1)]
+        trained = time.process_time()
+        for history, window in scored_windows(task, frame):
             ahead = window.assign(**dict.fromkeys(task.targets, np.nan))
             with warnings.catch_warnings(action="ignore"):
                 data = given(pd.concat([history, ahead]) if future else history)
                 forecast = forecaster.predict(data, level=80)
             parts += window_errors(task, history, window, forecast)
-    scores = pd.concat(parts).mean().to_dict()
+    scores = pd.concat(parts).mean().to_dict() | {"forecasting": time.process_time() - trained}
     return scores | {"seconds": time.perf_counter() - started, "seq_len": record["seq_len"]}
 
 

@@ -67,6 +67,7 @@ class Ensemble(Model):
     uses_covariates = True
     uses_static = True
     shapes_follow_values = True
+    not_exportable = "its members run in other libraries"
     costly = True
     quantile_levels = Member.quantile_levels
     prior: Tensor
