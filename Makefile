@@ -45,6 +45,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.sweeps
 	$(BIN)/python -m benchmarks.own_data
+	$(BIN)/python -m benchmarks.serving
 
 setup: .venv/installed
 

@@ -1,7 +1,5 @@
-"""Reading a large file, and answering one forecast: python -m benchmarks.own_data"""
+"""Reading a large file: python -m benchmarks.own_data"""
 
-import contextlib
-import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -12,11 +10,8 @@ import pyarrow as pa
 import pyarrow.csv
 import torch
 
-import varicast
 from benchmarks.harness import (
     in_fresh_process,
-    long_format,
-    peer_itransformer,
     print_machine,
     print_row,
     spread,
@@ -60,40 +55,10 @@ def reading(folder):
         print_row(f"{path.stat().st_size / 1e6:.0f} MB", *cells[0], f"{ratio:.2f}×", *cells[1])
 
 
-def forecasting():
-    """Weather's published size, from a frame of one look-back to a dated frame."""
-    from neuralforecast import NeuralForecast
-
-    frame = table(1200)
-    record = varicast.train("preset=itransformer/weather trainer.max_steps=1", data=frame)
-    forecaster = varicast.Forecaster.load(record["folder"])
-    long = long_format(frame)
-    peer = NeuralForecast(
-        [peer_itransformer(VARIATES, d_model=512, e_layers=3, max_steps=1)], freq="min"
-    )
-    peer.fit(long)
-    recent, recent_long = frame[-96:], long[long.ds >= frame.date.iloc[-96]]
-    calls = {
-        "varicast": lambda: forecaster.predict(recent),
-        "neuralforecast": lambda: peer.predict(recent_long),
-    }
-    times = {name: [] for name in calls}
-    for _ in range(6):
-        for name, call in calls.items():
-            for _ in range(10):
-                started = time.perf_counter()
-                call()
-                times[name].append(1e3 * (time.perf_counter() - started))
-    own, theirs = (statistics.median(values) for values in times.values())
-    print(f"\nOne forecast: {own:.1f} ms; neuralforecast {theirs:.1f} ms; {theirs / own:.1f}×")
-
-
 def main():
     print_machine()
     with tempfile.TemporaryDirectory() as folder:
         reading(Path(folder))
-        with contextlib.chdir(folder):
-            forecasting()
 
 
 if __name__ == "__main__":

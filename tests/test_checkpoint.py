@@ -36,7 +36,10 @@ def test_forecasting_and_scoring_import_neither_lightning_nor_hydra(checkpoint):
 import sys
 from varicast.cli import main
 run = {str(checkpoint)!r}
-assert main(["forecast", run, "--data", "data.csv"]) == main(["evaluate", run]) == 0
+assert main(["forecast", run]) == 0 and "clevercsv" not in sys.modules
+assert main(["forecast", run, "--data", "data.csv"]) == 0
+assert not {{"omegaconf", "matplotlib", "scipy", "sympy", "rich", "onnx"}} & sys.modules.keys()
+assert main(["evaluate", run]) == 0
 assert not {{"hydra", "pytorch_lightning", "lightning_fabric"}} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,5 +1,6 @@
 """Changes to the whole process. Only the command and its workers keep them."""
 
+import atexit
 import ctypes
 import gc
 import platform
@@ -23,10 +24,20 @@ def working_folder_importable() -> Iterator[None]:
             sys.path.remove(folder)
 
 
+def collect_garbage_rarely() -> None:
+    """torch and pandas make very many lasting objects, which the collector need not search."""
+    gc.set_threshold(50_000, 10, 100)
+
+
+def tune_short_process() -> None:
+    """For a command that spends most of its time on imports, and on freeing them as it exits."""
+    collect_garbage_rarely()
+    atexit.register(gc.freeze)
+
+
 def tune_own_process() -> None:
     """For a process that does nothing but train."""
-    # torch and Lightning make very many lasting objects, which the collector need not search often.
-    gc.set_threshold(50_000, 10, 100)
+    collect_garbage_rarely()
     if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         # Or glibc would return each step's buffers to the kernel, and fault them in again.
         m_trim_threshold, m_mmap_threshold = -1, -3  # from <malloc.h>

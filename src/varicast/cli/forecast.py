@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from varicast.cli.data import add_reader_options, reader_options
 from varicast.errors import UserError
 from varicast.files import file_checksum
+from varicast.host import tune_short_process
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -105,6 +106,7 @@ def _require_no_input(out: Path, data: Path | None, stored: "Checkpoint") -> Non
 
 
 def _forecast(args: argparse.Namespace) -> int:
+    tune_short_process()
     import numpy as np
 
     from varicast.inference.forecaster import Forecaster

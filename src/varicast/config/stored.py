@@ -23,12 +23,16 @@ _SOURCES: dict[str, tuple[Any, str]] = {
 }
 
 
+def dataset_defaults(file: str) -> dict[str, Any]:
+    """The values of a file in `conf/dataset`, read without the slow import of OmegaConf."""
+    paths = (CONF_DIR / "dataset" / f"{name}.yaml" for name in ("base/series", file))
+    base, own = (yaml.safe_load(path.read_bytes()) for path in paths)
+    return base | own
+
+
 def stored_dataset(stored: Mapping[str, Any]) -> DatasetConfig:
     """Keys that are newer than the run take their defaults, and those that are gone are dropped."""
     kind, file = _SOURCES[stored["source"]]
-    values: dict[str, Any] = {}
-    if kind.model_fields.keys() - stored.keys():
-        for name in ("base/series", file):
-            values |= yaml.safe_load((CONF_DIR / "dataset" / f"{name}.yaml").read_bytes())
+    values = dataset_defaults(file) if kind.model_fields.keys() - stored.keys() else {}
     values |= stored
     return check_section(kind, "dataset", {k: values[k] for k in values.keys() & kind.model_fields})

@@ -4,17 +4,14 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from omegaconf import OmegaConf
-
 from varicast.config.checks import check_section
-from varicast.config.paths import CONF_DIR
 from varicast.config.schema import SeriesConfig, TableOptions
+from varicast.config.stored import dataset_defaults
 
 
 @cache
 def _defaults() -> dict[str, Any]:
-    files = (CONF_DIR / "dataset" / name for name in ("base/series.yaml", "csv.yaml"))
-    merged: Any = OmegaConf.merge(*map(OmegaConf.load, files))
+    merged = dataset_defaults("csv")
     return {key: merged[key] for key in TableOptions.model_fields}
 
 

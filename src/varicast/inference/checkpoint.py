@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import timedelta, timezone
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,6 @@ from torch import Tensor, nn
 from varicast.batch import DataShape
 from varicast.config.schema import DatasetConfig, Settings, data_folder
 from varicast.config.stored import stored_dataset
-from varicast.data.dataset import SplitDataset
 from varicast.data.scaler import Floats, Scaler
 from varicast.data.timeline import Rows, never_negative, row_times, series_numbers
 from varicast.errors import UserError, describe
@@ -35,6 +34,9 @@ from varicast.io.schema import TableSchema
 from varicast.runs.code import source_checksum
 from varicast.runs.folder import RunFolder
 from varicast.runs.migrate import CHECKPOINT_FORMAT, CHECKPOINT_STEPS, current_options, migrate
+
+if TYPE_CHECKING:
+    from varicast.data.dataset import SplitDataset
 
 NEVER = np.iinfo(np.int64).min
 """In `fitted_until`, for a series of which no row was fitted."""
@@ -138,7 +140,7 @@ class Checkpoint:
         cls,
         predictor: Predictor,
         refitted: Predictor | None,
-        data: SplitDataset,
+        data: "SplitDataset",
         settings: Settings,
         folder: RunFolder,
     ) -> Self:

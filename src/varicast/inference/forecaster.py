@@ -27,7 +27,6 @@ from varicast.files import file_checksum
 from varicast.inference.checkpoint import Checkpoint
 from varicast.inference.phase import best_phase, matching_row
 from varicast.inference.recent import Recent, forecast_windows
-from varicast.io import tables
 from varicast.io.panel import Panel
 
 if TYPE_CHECKING:
@@ -129,6 +128,8 @@ class Forecaster:
 
     def read(self, data: Data, **options: Any) -> tuple[Recent, list[str]]:
         """Read a table into the model's columns, with notes on how it was understood."""
+        from varicast.io import tables  # a forecast from the stored rows starts sooner without it
+
         stored, trained = self.checkpoint, self.checkpoint.tail.series
         panel, notes = tables.read(data, trained.schema, **options)
         panel = panel.select(trained.columns, "The model needs all its inputs")
