@@ -45,6 +45,7 @@ def prepared(d_model, e_layers):
 
     frame = table(1200)
     size = f"model.d_model={d_model} model.d_ff={d_model} model.e_layers={e_layers}"
+    size += f" seq_len={STEPS} pred_len={STEPS}"
     run = varicast.train(f"preset=itransformer/weather trainer.max_steps=1 {size}", data=frame)
     forecaster = varicast.Forecaster.load(run["folder"])
     Path("model.onnx").write_bytes(to_onnx(forecaster.checkpoint, [80, 95]).contents)

@@ -74,8 +74,10 @@ class Served:
         """From the rows of a look-back and its horizon."""
         about = self.about
         inputs = {"values": window[about["columns"]].to_numpy(float)[: about["seq_len"]]}
-        dated = "date" in window
-        inputs["times"] = (window.date.dt.as_unit("us") if dated else window.index).astype("int64")
+        times = pd.Index(window.get("date", window.index))
+        if isinstance(times, pd.DatetimeIndex):
+            times = times.tz_localize(None).as_unit("us")
+        inputs["times"] = times.astype("int64")
         if about["known"]:
             codes = {k: pd.Index(x).get_indexer(window[k]) for k, x in about["labels"].items()}
             codes = {name: np.where(x < 0, np.nan, x) for name, x in codes.items()}
@@ -275,6 +277,32 @@ class Branches(Zero):
 class TracesOtherwise(Zero):
     def forward(self, batch):
         return super().forward(batch) + 0.001 * torch.jit.is_tracing()
+
+
+class ReadsTheClock(Zero):
+    def forward(self, batch):
+        dates = batch.future_calendar.sum(2) + batch.past_calendar.mean(1).sum(1, keepdim=True)
+        return super().forward(batch) + (dates + batch.tick[:, None] % 11)[..., None]
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("2024-03-27 02:00", periods=108, freq="h", tz="Europe/Berlin"),
+        pd.date_range("1962", periods=108, freq="ME"),
+        pd.date_range("2024", periods=108, freq="B"),
+        pd.Index(1000 + 5 * np.arange(108)),
+    ],
+    ids=["a clock change in the horizon", "months", "business days", "numbers"],
+)
+def test_the_model_reads_the_same_clock(train_on, times):
+    frame = pd.DataFrame({"date": times, "y": np.sin(np.arange(108))})
+    run = train_on(
+        frame[:96], f"model._target_={__name__}.ReadsTheClock", "dataset.time_column=date"
+    )
+    forecaster = varicast.Forecaster.load(run["folder"])
+    served = Served.of(forecaster)
+    assert_same(served([frame[-36:]]), [served.expected(forecaster, None)], 1)
 
 
 def test_a_model_that_fixes_the_batch_size_still_takes_any(cli, train_on, frame_r):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
+import numpy as np
 import onnx
 import torch
 from onnx import helper
@@ -39,10 +40,10 @@ def require_traceable(function: Function, inputs: dict[str, Tensor]) -> None:
     function({name: values.as_subclass(_Watched) for name, values in inputs.items()})
 
 
-def _transpose(x: Tensor, first: int = -2, second: int = -1) -> Tensor:
-    order = list(range(x.ndim))
-    order[first], order[second] = order[second], order[first]
-    return x.permute(order)
+def _movedim(x: Tensor, source: Any, destination: Any) -> Tensor:
+    """The exporter leaves negative axes in the permutation, and can crash on them."""
+    sizes = np.empty(range(x.ndim))  # each axis is as long as its number
+    return x.permute(np.moveaxis(sizes, source, destination).shape)
 
 
 def _unflatten(x: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
@@ -54,7 +55,7 @@ def _unfold(x: Tensor, dimension: int, size: int, step: int) -> Tensor:
     dim = dimension % x.ndim
     rows = _constant(torch.arange(int(x.shape[dim])).unfold(0, int(size), step))
     windows = _unflatten(x.index_select(dim, rows.flatten()), dim, rows.shape)
-    return windows.permute(*(axis for axis in range(windows.ndim) if axis != dim + 1), dim + 1)
+    return _movedim(windows, dim + 1, -1)
 
 
 def _argsort(x: Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
@@ -69,7 +70,9 @@ def _constant(x: Tensor) -> Tensor:
 
 # What the exporter lacks, or converts only where it can infer every size.
 _REWRITES: dict[Any, Callable[..., Tensor]] = {
-    Tensor.mT.__get__: _transpose,  # type: ignore[attr-defined]
+    Tensor.mT.__get__: lambda x: _movedim(x, -1, -2),  # type: ignore[attr-defined]
+    Tensor.movedim: _movedim,
+    torch.movedim: _movedim,
     Tensor.unflatten: _unflatten,
     Tensor.unfold: _unfold,
     Tensor.argsort: _argsort,
