@@ -40,6 +40,9 @@ _FEWEST_READ, _MOST_READ = 96, 336
 # Shares are a mean of random blends. One that is 10% worse than the best on a single validation
 # window counts 1 / e as much. The exponent grows with the root of the number of windows.
 _BLENDS, _EVIDENCE = 256, 10
+# Below the floor, a forecast is pulled most of the way back: an exact 0 is then easy to give, and
+# a gradient is left.
+_FLOOR_PULL = 0.9
 
 
 class Member(nn.Module):
@@ -206,7 +209,9 @@ class ITransformerPlus(Model):
             quantiles = head(inputs).mT + pick(after.mT, targets)
             # The pinball loss alone trains a head, whatever loss the point forecasts have.
             members.append(Prediction(quantiles[QUANTILES.index(0.5)].detach(), quantiles))
-        return members
+        if (floor := batch.floor) is None:
+            return members
+        return [member.map(lambda x: x + _FLOOR_PULL * (floor - x).relu()) for member in members]
 
     def _transformers(self, batch: Batch, past: Tensor, unit: Tensor | float = 1) -> list[Tensor]:
         """Each one's forecast [B, N, T] of `past` [B, N, L]. `unit` is that of the scaled view."""
