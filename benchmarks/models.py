@@ -25,7 +25,7 @@ from benchmarks.harness import (
     trained,
     with_rows,
 )
-from varicast.evaluation.backtest import own_test_split
+from varicast.evaluation.held_out import own_test_split
 from varicast.layers.fast import fast_layers
 
 ROWS = 1200

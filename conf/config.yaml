@@ -25,6 +25,7 @@ seed: 1
 precision: auto
 cuda_graphs: auto
 ckpt_path: null
+update: null
 refit: auto
 time_limit: null  # in seconds, for model=auto
 

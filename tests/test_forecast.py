@@ -26,7 +26,8 @@ def load(record):
 
 def test_the_future_starts_where_the_file_ends(train_on, frame_r, cli):
     run = train_on(frame_r)["folder"]
-    assert cli("forecast", run, "--out", "next.csv", "--level", "80")[::2] == (0, "")
+    code, _, notes = cli("forecast", run, "--out", "next.csv", "--level", "80")
+    assert (code, notes) == (0, "Intervals from 9 validation windows.\n")
     forecast = pd.read_csv("next.csv", parse_dates=["date"])
     assert list(forecast)[:5] == ["date", "a", "a_lo80", "a_hi80", "b"]
     assert list(forecast.date) == list(

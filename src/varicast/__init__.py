@@ -3,13 +3,13 @@
 import logging
 from typing import TYPE_CHECKING, Any
 
-from varicast.api import sweep, train
+from varicast.api import evaluate, sweep, train
 from varicast.errors import UserError
 
 if TYPE_CHECKING:
     from varicast.inference.forecaster import Forecaster
 
-__all__ = ["Forecaster", "UserError", "sweep", "train"]
+__all__ = ["Forecaster", "UserError", "evaluate", "sweep", "train"]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 

@@ -5,9 +5,23 @@ import ctypes
 import gc
 import platform
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+_LOCK = threading.RLock()
+
+
+@contextmanager
+def exclusive() -> Iterator[None]:
+    """Let one thread at a time load or forecast.
+
+    Both borrow state of the whole process: torch's generator, `sys.path`, and the warning filters,
+    which pandas swaps too. A model may also keep state between calls.
+    """
+    with _LOCK:
+        yield
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from varicast.config.schema import Settings
 from varicast.data.dataset import SplitDataset
 from varicast.data.sources import Loaded
 from varicast.data.timeline import first_rows_checksum
+from varicast.data.windows import Windows
 from varicast.devices.hardware import precision_on
 from varicast.devices.memory import accumulates_exactly, scoring_batch_size
 from varicast.errors import UserError
@@ -55,11 +56,11 @@ def run(
     trained `members`.
     """
     started, dataset = time.perf_counter(), SplitDataset(loaded, settings)
-    with seeded(settings), _recording(settings, identity, folder) as loggers:
+    with seeded(settings), recording(settings, identity, folder) as loggers:
         predictor = (
             members.assemble(dataset, settings.seed) if members else initialise(settings, dataset)
         )
-        dataset.most_scored = _most_scored(predictor, dataset, settings, parts)
+        dataset.most_scored = most_scored(predictor, dataset, settings, parts)
         with fast_layers(predictor.model):
             fitted = fit(predictor, dataset, settings, folder, loggers, bar=bar, parts=parts)
             predictor = calibrate(fitted.predictor, dataset.calibration)
@@ -113,14 +114,14 @@ def score(
     val = evaluate(
         predictor, dataset.val, held_out=False, baselines=not windows, loss=loss, bar=bar
     )
-    _require_finite(val, "validation")
+    require_finite(val, "validation")
     if not windows:
         return val, None
     recorder = WindowRecorder(windows)  # reports compare models window by window
     test = evaluate(predictor, windows, observer=recorder, bar=bar)
-    _require_finite(test, "test")
+    require_finite(test, "test")
     if predictor.hooks.forecasts():
-        recorder.save(folder.path)
+        recorder.save(folder.path, recorder.history(test.covered))
     return val, test
 
 
@@ -152,13 +153,17 @@ def save(
     if predictor.memo and settings.role == "member":
         predictor.memo.save(folder.forecasts)
     if predictor.hooks.forecasts():
-        title = f"{settings.choices.model} on {settings.choices.dataset}"
-        save_example(title, predictor, dataset.test or dataset.calibration, folder.plot)
+        save_plot(predictor, dataset.test or dataset.calibration, settings, folder)
 
 
-def _most_scored(
-    predictor: Predictor, dataset: SplitDataset, settings: Settings, parts: int
-) -> int:
+def save_plot(
+    predictor: Predictor, windows: Windows, settings: Settings, folder: RunFolder
+) -> None:
+    title = f"{settings.choices.model} on {settings.choices.dataset}"
+    save_example(title, predictor, windows, folder.plot)
+
+
+def most_scored(predictor: Predictor, dataset: SplitDataset, settings: Settings, parts: int) -> int:
     """The scoring batch that needs no more memory than training does."""
     if parts > 1 and not accumulates_exactly(predictor.model):
         raise UserError(
@@ -200,7 +205,7 @@ def _result(
 
 
 @contextmanager
-def _recording(settings: Settings, identity: Identity, folder: RunFolder) -> Iterator[list[Any]]:
+def recording(settings: Settings, identity: Identity, folder: RunFolder) -> Iterator[list[Any]]:
     """Open the run's folder, its log and its loggers, in the first process alone."""
     if not is_leader():
         yield []
@@ -216,7 +221,7 @@ def _recording(settings: Settings, identity: Identity, folder: RunFolder) -> Ite
         folder.clear_progress()
 
 
-def _require_finite(evaluation: Evaluation, split: str) -> None:
+def require_finite(evaluation: Evaluation, split: str) -> None:
     if not math.isfinite(mse := evaluation.scores["mse"]):
         raise UserError(
             f"The {split} loss is {mse}: training diverged, so there is no score. "

@@ -12,7 +12,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from varicast.batch import Batch
-from varicast.evaluation.backtest import own_test_split
+from varicast.evaluation.held_out import own_test_split
 from varicast.inference.checkpoint import Checkpoint
 
 

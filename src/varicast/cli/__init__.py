@@ -12,7 +12,7 @@ from varicast.errors import UserError
 
 
 def main(argv: Sequence[str] | None = None, app: Callable[[], object] | None = None) -> int:
-    """Exit codes: 0 done, 1 a run failed, 2 a mistake in the command, 130 interrupted.
+    """Exit codes: 0 done, 1 a run failed, 2 a mistake in the command, 3 drift, 130 interrupted.
 
     `app` is a function under `@hydra.main`, for `train`.
     """
@@ -33,7 +33,7 @@ def main(argv: Sequence[str] | None = None, app: Callable[[], object] | None = N
         if argv[:1] == ["train"]:  # its flags are Hydra's
             return train.main(argv[1:], app)
         # argparse takes no positional word after a flag.
-        options = [word for word in argv if re.match(r"dataset\.\w+=", word)]
+        options = [word for word in argv if re.match(r"(dataset(\.\w+)?|data_dir)=", word)]
         args = parser.parse_args([word for word in argv if word not in options] or ["--help"])
         if options and "options" not in args:
             parser.error(f"unrecognized arguments: {options[0]}")

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from varicast.cli.data import add_reader_options, reader_options
 from varicast.errors import UserError
-from varicast.files import file_checksum
 from varicast.host import tune_short_process
 
 if TYPE_CHECKING:
@@ -20,6 +19,9 @@ if TYPE_CHECKING:
 
     from varicast.inference.checkpoint import Checkpoint
     from varicast.inference.forecaster import Forecast
+
+DRIFT = 3
+"""The exit code."""
 
 
 def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -63,6 +65,33 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
         action="store_true",
         help="score an unrelated --data file whole, and not only after the fitted rows",
     )
+    evaluate.add_argument(
+        "--stride",
+        type=int,
+        metavar="N",
+        help="back-test at origins N steps apart (default: a horizon)",
+    )
+    evaluate.add_argument(
+        "--origins", type=int, metavar="N", help="back-test at the last N origins"
+    )
+    evaluate.add_argument(
+        "--refit",
+        action="store_const",
+        const=1,
+        default=0,
+        help="back-test, and refit at every origin",
+    )
+    evaluate.add_argument(
+        "--refit-every", type=int, dest="refit", metavar="N", help="the same at every Nth origin"
+    )
+    evaluate.add_argument(
+        "--drift",
+        action="store_true",
+        help=f"score the values since training, and exit with {DRIFT} if they show drift",
+    )
+    evaluate.epilog = (
+        "dataset=NAME scores the run on that benchmark's test split, under its scaler."
+    )
 
 
 def tell(notes: Iterable[object]) -> None:
@@ -82,27 +111,11 @@ def warnings_as_notes() -> Iterator[None]:
 def load_run(args: argparse.Namespace) -> "Checkpoint":
     from varicast.inference.checkpoint import Checkpoint
 
-    if not args.data and (args.options or getattr(args, "all_windows", False)):
-        raise UserError(f"{[*args.options, '--all-windows'][0]} is for --data, which is not given.")
     stored = Checkpoint.load(args.run)
     if stored.path and args.run.expanduser() not in (stored.path, stored.path.parent):
         tell([f"The newest run is {stored.path.parent}."])
-    if args.out:
-        args.out = args.out.expanduser()
-        if ".." in args.out.parts:  # it may pass through a folder that does not exist yet
-            args.out = args.out.resolve()
-        _require_no_input(args.out, args.data, stored)
+    args.out = args.out and stored.as_output(args.out, args.data)
     return stored
-
-
-def _require_no_input(out: Path, data: Path | None, stored: "Checkpoint") -> None:
-    """A moved training file is told by its checksum."""
-    if not out.is_file():
-        return
-    inputs = [path.expanduser() for path in (data, stored.path, *stored.data_paths()) if path]
-    is_input = any(path.exists() and out.samefile(path) for path in inputs)
-    if is_input or file_checksum(out) == stored.data_checksum:
-        raise UserError(f"--out {out} would overwrite the data. Name another file.")
 
 
 def _forecast(args: argparse.Namespace) -> int:
@@ -112,6 +125,8 @@ def _forecast(args: argparse.Namespace) -> int:
     from varicast.inference.forecaster import Forecaster
     from varicast.io.outputs import json_lines
 
+    if args.options and not args.data:
+        raise UserError(f"{args.options[0]} is for --data, which is not given.")
     with warnings_as_notes():
         stored = load_run(args)
         forecast = Forecaster(stored).forecast(args.data, level=args.level, **reader_options(args))
@@ -151,22 +166,31 @@ def _write(args: argparse.Namespace, forecast: "Forecast", frame: "DataFrame") -
 
 
 def _evaluate(args: argparse.Namespace) -> int:
-    from varicast.evaluation.backtest import backtest
+    from varicast.evaluating import TABLES, Request, evaluate_run
     from varicast.io.outputs import json_rows
     from varicast.reporting import terminal
 
-    flags = {"all_windows": args.all_windows, "force": args.force, "bar": True}
+    transfer = args.options if any(word.startswith("dataset=") for word in args.options) else []
+    options = {} if transfer else reader_options(args)
+    flags = ("data", "all_windows", "force", "drift", "stride", "origins", "refit")
     with warnings_as_notes():
-        stored = load_run(args)
-        scores = backtest(stored, args.data, args.out, **flags, **reader_options(args))
+        stored, given = load_run(args), {name: getattr(args, name) for name in flags}
+        request = Request(options=options, transfer=transfer, out=args.out, bar=True, **given)
+        scores = evaluate_run(stored, request)
         tell(scores["notes"])
     if args.json:
-        print(json.dumps(scores | {"by_series": json_rows(scores["by_series"])}, indent=1))
-        return 0
-    where = args.data.name if args.data else "held out"
-    terminal.print_scores(
-        [(stored.name, where, scores["test"]), *terminal.baselines(scores, where)]
-    )
-    if args.out:
-        terminal.say(f"Forecasts: {args.out}")
-    return 0
+        tables = {name: json_rows(scores[name]) for name in TABLES if name in scores}
+        print(json.dumps(scores | tables, indent=1))
+    else:
+        terminal.print_scores(scores)
+        if request.is_rolling:
+            for name in TABLES:
+                terminal.print_breakdown(
+                    scores[name], Path(scores["plot"]).with_name(f"{name}.csv")
+                )
+            terminal.say(f"Plot: {scores['plot']}")
+        if args.drift:
+            terminal.say(scores["drift"]["message"])
+        if args.out:
+            terminal.say(f"Forecasts: {args.out}")
+    return DRIFT if args.drift and scores["drift"]["drifted"] else 0

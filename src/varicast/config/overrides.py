@@ -15,7 +15,7 @@ from omegaconf import OmegaConf
 
 from varicast.errors import UserError
 
-_FOLDER_KEYS = ("output_dir", "data_dir", "hydra.run.dir", "hydra.sweep.dir")
+_FOLDER_KEYS = ("output_dir", "data_dir", "hydra.run.dir", "hydra.sweep.dir", "update")
 _FILE_KEYS = ("dataset.path", "ckpt_path")
 
 
@@ -34,7 +34,7 @@ def _parse(override: str, parser: OverridesParser) -> Override:
     key, _, value = override.partition("=")
     if key in _FOLDER_KEYS + _FILE_KEYS and not value.startswith(("'", '"')):
         # To Hydra, a comma would start a sweep and a backslash an escape.
-        if key in _FOLDER_KEYS or _exists(value):
+        if (key in _FOLDER_KEYS and override != "update=null") or _exists(value):
             override = f"{key}={quoted(value)}"
         elif "\\" in value:
             override = _with_quotes(override)

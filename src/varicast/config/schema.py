@@ -202,6 +202,7 @@ class Settings(Section):
     max_batch_series: PositiveInt | None
     min_epoch_steps: PositiveInt
     ckpt_path: str | None
+    update: str | None
     refit: bool
     time_limit: Annotated[float, Field(gt=0)] | None
     huber_delta: Annotated[float, Field(gt=0)] | None

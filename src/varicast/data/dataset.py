@@ -192,10 +192,10 @@ class SplitDataset:
     def test(self) -> Windows | None:
         return self._windows("test", self.store) if "test" in self.splits else None
 
-    def with_all_rows(self, seen_until: Rows, stops: Rows | None = None) -> Self:
+    def with_all_rows(self, seen_until: Rows, stops: Rows | None = None, repeats: int = 2) -> Self:
         """The same data and scaler, with every row before `stops`, or the ends, for training.
 
-        Windows with a target from `seen_until` on come twice, as they are new to the model.
+        Windows with a target from `seen_until` on come `repeats` times, being new to the model.
         """
         panel, shape, old = self.series, self.shape, self.splits["train"]
         stops = self.ends if stops is None else stops
@@ -207,10 +207,8 @@ class SplitDataset:
         else:
             origins = window_origins(range(stops[0]), shape.seq_len, shape.pred_len, panel.breaks)
         new = origins + shape.pred_len > seen_until[interval_of(panel.offsets, origins)]
-        whole = copy.copy(self)
-        whole.splits = {
-            "train": old._replace(stops=stops, origins=np.sort(np.r_[origins, origins[new]]))
-        }
+        whole, origins = copy.copy(self), origins.repeat(np.where(new, repeats, 1))
+        whole.splits = {"train": old._replace(stops=stops, origins=origins)}
         whole.scaler, whole.store = self.scaler, self.store
         for cached in ("_spikes", "_train_store"):
             vars(whole).pop(cached, None)

@@ -63,6 +63,14 @@ class Scaler:
         static = np.where(coded, -1, static_mean), np.where(coded, 1, static_deviation)
         return cls(mean, deviation, *static)
 
+    def reordered(self, known: Rows, variates: int) -> Self:
+        """For other series, given each one's index here. The variates of a -1 have no scale."""
+        if self.mean.ndim == 1:
+            return self
+        scales = np.stack([self.mean, self.deviation])[:, known]
+        scales[:, known < 0, :variates] = np.nan
+        return replace(self, mean=scales[0], deviation=scales[1])
+
     def completed(
         self, panel: Panel, known: Rows, starts: Rows, stops: Rows, variates: int
     ) -> Self:
@@ -73,8 +81,8 @@ class Scaler:
         """
         if self.mean.ndim == 1:
             return self
-        scales = np.stack([self.mean, self.deviation])[:, known]
-        scales[:, known < 0, :variates] = np.nan
+        ordered = self.reordered(known, variates)
+        scales = np.stack([ordered.mean, ordered.deviation])
         new = np.isnan(scales[0]).any(1)
         own = _by_series(panel.values, starts[new], stops[new])
         scales[:, new] = np.where(np.isnan(scales[:, new]), own, scales[:, new])

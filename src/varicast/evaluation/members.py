@@ -78,9 +78,8 @@ class Members:
         splits = _held_out(dataset) if test else {"val": dataset.calibration}
         rows = []
         for name, _, record in self.runs:
-            row = {"model": name} | {
-                k: record[k] for k in ("status", "id", "seconds", "error") if k in record
-            }
+            kept = ("status", "id", "seconds", "error", "epochs", "best_epoch", "train_steps")
+            row = {"model": name} | {key: record[key] for key in kept if key in record}
             if name in scored.names:
                 index = scored.names.index(name)
                 alone = replace(predictor, model=scored.parts[index], intervals=as_given, memo=None)

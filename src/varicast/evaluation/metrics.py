@@ -161,17 +161,26 @@ class Coverage:
 
     LEVELS = (50, 80, 95)
 
-    def __init__(self, predictor: Predictor) -> None:
-        self._radii = [predictor.radius(level).T.contiguous() for level in self.LEVELS]
-        self._counts: Any = 0
+    def __init__(self) -> None:
+        self._predictor: Predictor | None = None
+        self._counts: list[Tensor] = []
 
-    def update(self, ratios: Tensor) -> None:
+    def update(self, predictor: Predictor, ratios: Tensor) -> None:
         """Add errors in spreads, [B, T, N]. NaN is within no interval, and is not counted."""
+        if predictor is not self._predictor:
+            self._predictor = predictor
+            self._radii = [predictor.radius(level).T.contiguous() for level in self.LEVELS]
         counted = [*(ratios.mT <= radius for radius in self._radii), ~ratios.mT.isnan()]
-        self._counts += torch.stack([flags.count_nonzero() for flags in counted])
+        self._counts.append(torch.stack([x.sum((1, 2), dtype=torch.int32) for x in counted], 1))
+
+    def by_window(self) -> NDArray[np.int64]:
+        """The number of values within the 80% interval."""
+        if not self._counts:
+            return np.empty(0, np.int64)
+        return torch.cat(self._counts)[:, self.LEVELS.index(80)].long().cpu().numpy()
 
     def compute(self) -> dict[str, float]:
-        *inside, known = self._counts.tolist()
+        *inside, known = torch.cat(self._counts).sum(0).tolist()
         return {
             str(level): count / max(1, known)
             for level, count in zip(self.LEVELS, inside, strict=True)

@@ -11,7 +11,8 @@ from torch import Tensor
 from varicast.batch import Batch, Prediction, pick
 from varicast.data.timeline import interval_of
 from varicast.data.windows import Windows
-from varicast.runs.windows import WindowErrors, WindowSample, write_windows
+from varicast.evaluation.origins import moments
+from varicast.runs.windows import ErrorHistory, WindowErrors, WindowSample, write_windows
 
 _MOST_WINDOWS, _FEWEST_WINDOWS, _MOST_VARIATES = 8, 3, 8
 _MOST_VALUES = 8000
@@ -59,6 +60,16 @@ class WindowRecorder:
         mse, mae = (by_time[:, :2] / by_time[:, 2].mean()).T.astype(np.float32)
         return WindowErrors(mse, mae)
 
+    def history(self, covered: NDArray[np.int64]) -> ErrorHistory:
+        """`covered` is that of the `Evaluation`."""
+        _, absolute, known = torch.cat(self._sums).cpu().numpy().T
+        origins, groups = np.unique(
+            moments(self._windows, self._windows.origins), return_inverse=True
+        )
+        errors, misses = (np.bincount(groups, x) for x in (absolute, known - covered))
+        usual = known.sum(dtype=float) / len(origins)
+        return ErrorHistory(origins, *((x / usual).astype(np.float32) for x in (errors, misses)))
+
     def _start(self, origin: int) -> str:
         row = self._windows.store.series.rows(origin, origin + 1)
         time = f"row {origin}" if row.times is None else str(row.times[0])
@@ -79,5 +90,5 @@ class WindowRecorder:
             forecast=store.scaler.select(columns).of(series).undo(forecast),
         )
 
-    def save(self, folder: Path) -> None:
-        write_windows(folder, self._errors(), self._sample())
+    def save(self, folder: Path, history: ErrorHistory) -> None:
+        write_windows(folder, self._errors(), self._sample(), history)

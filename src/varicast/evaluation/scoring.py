@@ -2,11 +2,13 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from tqdm import tqdm
 
@@ -26,6 +28,8 @@ Loss = Callable[[Prediction, Tensor], Tensor]
 """The mean loss of a prediction, over the values whose truth is known."""
 Observer = Callable[[Batch, Prediction, Tensor], None]
 """Is given each batch with its prediction and its truth."""
+Stages = Iterable[tuple[Predictor, Windows]]
+"""Parts of some windows, in order, each with the predictor that forecasts it."""
 
 _WARM_UP = 5
 
@@ -39,6 +43,16 @@ class Evaluation(NamedTuple):
     """The median time per `batch_size` windows; None for a single batch."""
     breakdown: pd.DataFrame
     """The scores of each series and target."""
+    covered: NDArray[np.int64]
+    """For each held-out window, how many of its values lie within the 80% interval."""
+
+
+def together(*observers: Observer | None) -> Observer:
+    def observe(batch: Batch, prediction: Prediction, truth: Tensor) -> None:
+        for observer in filter(None, observers):
+            observer(batch, prediction, truth)
+
+    return observe
 
 
 def evaluate(
@@ -50,6 +64,7 @@ def evaluate(
     loss: Loss | None = None,
     observer: Observer | None = None,
     bar: bool = False,
+    stages: Stages | None = None,
 ) -> Evaluation:
     """Score every window. `held_out` adds MAPE, MSPE and the coverage of the intervals."""
     store, shape = windows.store, windows.store.shape
@@ -60,25 +75,31 @@ def evaluate(
     all_scales = torch.from_numpy(seasonal_scales(store)).to(predictor.device)
     # Validation on a share of the variates has no intervals: they belong to the whole set.
     bounded = shape == predictor.shape
-    coverage = Coverage(predictor) if held_out else None
+    coverage = Coverage()
     losses: Any = 0
     spans, started = [], time.perf_counter()
-    batches = windows.batches(predictor.device)
-    for batch, future in tqdm(
-        batches, "scoring", unit="batch", leave=False, disable=None if bar else True
+    batches = (
+        (current, sample)
+        for current, part in stages or [(predictor, windows)]
+        for sample in part.batches(current.device)
+    )
+    count, hidden = len(windows.batches(predictor.device)), None if bar and not stages else True
+    for current, (batch, future) in tqdm(
+        batches, "scoring", count, unit="batch", leave=False, disable=hidden
     ):
-        prediction, truth = predictor(batch), predictor.truth(batch, future)
+        prediction, truth = current(batch), current.truth(batch, future)
         assert batch.series is not None
         origins = store.origins(batch)
         against = truth, batch.series, all_scales[origins - 1]
-        bounds = predictor.interval(batch, prediction, PINBALL_LEVEL) if bounded else None
+        bounds = current.interval(batch, prediction, PINBALL_LEVEL) if bounded else None
         errors.update(prediction.point, *against, bounds)
         if baselines:
             naive.update(pick(batch.past[:, -1:], shape.targets), *against)
             repeated = store.inputs_at(store.seasonal_rows(origins))
             seasonal.update(pick(repeated, shape.targets), *against)
-        if coverage:
-            coverage.update(predictor.spread(batch, prediction).ratios(truth - prediction.point))
+        if held_out:
+            ratios = current.spread(batch, prediction).ratios(truth - prediction.point)
+            coverage.update(current, ratios)
         if loss:
             losses += total(~truth.mT.isnan()).sum() * loss(prediction, truth).item()
         if observer:
@@ -87,11 +108,11 @@ def evaluate(
         spans.append(1e3 * (started - before) * windows.batch_size / len(truth))
 
     scores = errors.compute() | by_target(errors, store)
-    if coverage:
+    if held_out:
         scores["coverage"] = coverage.compute()
     if loss:
         scores["loss"] = float(losses / scores["values"])
     steady = spans[1 + _WARM_UP :] or spans[1:]
     step_ms = round(statistics.median(steady), 3) if steady else None
     others = {"naive": naive.compute(), "seasonal_naive": seasonal.compute()} if baselines else {}
-    return Evaluation(scores, others, step_ms, by_series(errors, store))
+    return Evaluation(scores, others, step_ms, by_series(errors, store), coverage.by_window())

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import timedelta, timezone
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -23,7 +24,8 @@ from varicast.config.stored import stored_dataset
 from varicast.data.scaler import Floats, Scaler
 from varicast.data.timeline import Rows, never_negative, row_times, series_numbers
 from varicast.errors import UserError, describe
-from varicast.files import is_intact_archive, written_whole
+from varicast.files import file_checksum, is_intact_archive, written_whole
+from varicast.host import exclusive
 from varicast.inference.intervals import Intervals
 from varicast.inference.phase import mean_season
 from varicast.inference.predictor import Predictor
@@ -70,19 +72,22 @@ class Checkpoint:
     data_from_run: str | None
     """The path of a user's file from the folder that holds the run, by way of the run's own."""
     fitted_until: Rows
-    """For each series, the `row_times` of the last row of validation. Later rows are held out."""
+    """For each series, the `row_times` of the last row that was fitted or validated on."""
     tail: Recent
     """The last rows of the training file. Its columns are the variates, then the covariates."""
     season: Floats | None
     """For data without times, its `mean_season`."""
     non_negative: NDArray[np.bool_] | None
     """[S, targets]: which were never below zero in the training file. None for no floor."""
+    rescaled: Intervals | None = None
+    """For an update: the served intervals, which have seen the rows that it was scored on."""
     path: Path | None = None
     """Where it was loaded from."""
 
-    @property
+    @cached_property
     def served(self) -> Predictor:
-        return self.refitted or self.predictor
+        predictor = self.refitted or self.predictor
+        return replace(predictor, intervals=self.rescaled) if self.rescaled else predictor
 
     def floored(self, panel: Panel) -> NDArray[np.bool_] | bool:
         """Which targets of the panel's series may keep a floor at zero."""
@@ -122,6 +127,19 @@ class Checkpoint:
 
     def data_file(self) -> Path | None:
         return next((path for path in self.data_paths() if path.is_file()), None)
+
+    def as_output(self, out: Path, data: Path | None) -> Path:
+        """`out`, unless it is an input. A moved training file is told by its checksum."""
+        out = out.expanduser()
+        if ".." in out.parts:  # it may pass through a folder that does not exist yet
+            out = out.resolve()
+        inputs = [path.expanduser() for path in (data, self.path, *self.data_paths()) if path]
+        if out.is_file() and (
+            any(path.exists() and out.samefile(path) for path in inputs)
+            or file_checksum(out) == self.data_checksum
+        ):
+            raise UserError(f"--out {out} would overwrite the data. Name another file.")
+        return out
 
     @contextmanager
     def blaming_edited_code(self) -> Iterator[None]:
@@ -187,6 +205,7 @@ class Checkpoint:
             "conditions_inputs": predictor.conditions_inputs,
             "scaler": {name: torch.tensor(x) for name, x in asdict(predictor.scaler).items()},
             "intervals": predictor.intervals and asdict(predictor.intervals),
+            "rescaled_intervals": self.rescaled and asdict(self.rescaled),
             "dataset": self.dataset.model_dump(mode="json"),
             "columns": list(self.tail.series.columns),
             "targets": self.targets,
@@ -201,6 +220,7 @@ class Checkpoint:
             file.write(archive.getbuffer())
 
     @classmethod
+    @exclusive()
     def load(cls, run: str | os.PathLike[str]) -> Self:
         """`run` is a run's folder, its `best.ckpt` from anywhere, or an output folder."""
         path = RunFolder.checkpoint_of(run)
@@ -219,7 +239,7 @@ class Checkpoint:
             if stored["refitted_weights"] is not None:
                 refitted = predictor.copy()
                 refitted.model.load_state_dict(stored["refitted_weights"])
-            floors = stored["non_negative"]
+            floors, rescaled = stored["non_negative"], stored.get("rescaled_intervals")
             tail = _unpacked(stored["tail"], tuple(stored["columns"]), schema)
             return cls(
                 predictor,
@@ -230,6 +250,7 @@ class Checkpoint:
                 fitted_until=np.asarray(stored["fitted_until"]),
                 tail=tail,
                 season=_season(stored["season"], predictor, tail),
+                rescaled=rescaled and Intervals(**rescaled),
                 path=path,
             )
         except UserError:

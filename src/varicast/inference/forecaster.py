@@ -24,6 +24,7 @@ from varicast.data.timeline import (
 from varicast.data.windows import Windows, WindowStore
 from varicast.errors import UserError
 from varicast.files import file_checksum
+from varicast.host import exclusive
 from varicast.inference.checkpoint import Checkpoint
 from varicast.inference.phase import best_phase, matching_row
 from varicast.inference.recent import Recent, forecast_windows
@@ -99,11 +100,14 @@ def _in_zone_of(trained: Panel, series: Panel) -> Panel:
 
 def _warn(messages: list[str]) -> None:
     for message in messages:
-        warnings.warn(message, stacklevel=4)
+        warnings.warn(message, stacklevel=5)
 
 
 class Forecaster:
-    """A trained model with its scaler, column names and step. It runs on the CPU."""
+    """A trained model with its scaler, column names and step. It runs on the CPU.
+
+    Threads may share one. Their calls take turns.
+    """
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         if not checkpoint.predictor.hooks.forecasts():
@@ -157,6 +161,7 @@ class Forecaster:
         values = stored.predictor.scaler.apply(panel.values)[:, : stored.shape.variates]
         return best_phase(stored.season, values)
 
+    @exclusive()
     def forecast(
         self, data: Data | None = None, *, level: Levels = None, **options: Any
     ) -> Forecast:
@@ -165,7 +170,7 @@ class Forecaster:
         recent, shift = stored.tail, 0
         notes: list[str] = []
         if data is None:
-            data, notes = self._own_file()
+            data, notes = self.changed_file()
         if data is not None:
             recent, read = self.read(data, **options)
             notes, shift = notes + read, self.first_tick(recent.series)
@@ -211,7 +216,7 @@ class Forecaster:
         intervals = (predictor.interval(batch, prediction, level) for level in levels)
         return [prediction.point, *(bound for interval in intervals for bound in interval)]
 
-    def _own_file(self) -> tuple[Data | None, list[str]]:
+    def changed_file(self) -> tuple[Data | None, list[str]]:
         """The training file, if it has changed. Otherwise the stored rows serve."""
         stored = self.checkpoint
         if stored.dataset.source != "table":

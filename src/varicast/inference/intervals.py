@@ -5,7 +5,7 @@ series. The quantiles of those ratios, by step and target, give the intervals of
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import NamedTuple, Self
 
@@ -149,6 +149,26 @@ class Intervals:
         """Moved towards the `nominal` ones, the more the fewer `horizons` they were fitted on."""
         share = _NOMINAL_HORIZONS / (_NOMINAL_HORIZONS + horizons)
         return type(self)(self.quantiles.lerp(self.nominal(shape).quantiles, share), self.windows)
+
+    def rescaled(self, ratios: Tensor, weight: float) -> Self:
+        """Stretch each target's quantiles to fit new errors in spreads, [windows, T, targets].
+
+        The 80% interval then holds 80% of a mixture in which the new errors have that `weight`.
+        Averaging factors instead would narrow it, since few windows mostly understate a quantile.
+        """
+        radius, factors = self.radius(80), np.geomspace(1 / 16, 16, 1111)
+        curves, sizes = (
+            (x / radius).where(radius > 0, torch.nan) for x in (self.quantiles, ratios)
+        )
+        found = []
+        for curve, size in zip(curves.nanmean(1).T, sizes.flatten(0, 1).T, strict=True):
+            if not len(new := np.sort(size[~size.isnan()].numpy())):
+                found.append(1.0)
+                continue
+            before = np.interp(factors, curve.numpy(), LEVELS) / 100
+            now = np.searchsorted(new, factors, "right") / len(new)
+            found.append(float(np.interp(0.8, (1 - weight) * before + weight * now, factors)))
+        return replace(self, quantiles=self.quantiles * torch.tensor(found))
 
     def radius(self, level: float) -> Tensor:
         """The error in spreads that `level` percent of the values stay within: [T, targets]."""

@@ -49,14 +49,18 @@ def build_model(options: dict[str, Any], shape: DataShape) -> nn.Module:
     return model
 
 
-def require_any_variates(options: dict[str, Any], shape: DataShape) -> None:
-    """Refuse a model whose weights belong to particular variates."""
+def is_tied_to_variates(options: dict[str, Any], shape: DataShape) -> bool:
+    """Whether the model's weights belong to particular variates."""
 
     def sizes(variates: int) -> list[torch.Size]:
         model = build_model(options, replace(shape, variates=variates))
         return [weight.shape for weight in model.state_dict().values()]
 
-    if sizes(2) != sizes(3):
+    return sizes(2) != sizes(3)
+
+
+def require_any_variates(options: dict[str, Any], shape: DataShape) -> None:
+    if is_tied_to_variates(options, shape):
         raise UserError(
             "This model's weights are tied to its variates, so it cannot train on a share of them. "
             "Drop sampling.variates and sampling.batch_variates, or use an inverted Transformer."

@@ -14,6 +14,7 @@ from varicast.data.outliers import limit_spikes
 from varicast.data.scaler import Scaler
 from varicast.data.timeline import interval_of
 from varicast.data.windows import CPU, Windows
+from varicast.host import exclusive
 from varicast.inference.intervals import (
     Intervals,
     Spread,
@@ -76,7 +77,7 @@ class Predictor:
         # Left alone, cuDNN rounds convolutions to TF32.
         on_cuda = batch.past.is_cuda
         exact = torch.backends.cudnn.flags(True, allow_tf32=False) if on_cuda else nullcontext()
-        with exact, in_fp32(batch.past.device), torch.random.fork_rng(devices=[]):
+        with exclusive(), exact, in_fp32(batch.past.device), torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.seed)
             inputs, level = self.inputs(batch)
             prediction = scored(self.model(inputs), self.shape, batch)

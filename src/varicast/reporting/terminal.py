@@ -1,6 +1,7 @@
 """Results as the terminal shows them."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import rich.table
@@ -12,10 +13,15 @@ from varicast.reporting.table import Table
 from varicast.runs.folder import Record
 
 if TYPE_CHECKING:  # these bring pandas and Hydra, which most commands start without
+    from pandas import DataFrame
+
     from varicast.reporting.comparison import Comparison
     from varicast.reporting.studies import Study
 
 _MOST_DETAIL_ROWS = 50
+SCORE_TITLES = ("forecast", "split", "MSE", "MAE", "MAE in own units", "MASE", "windows")
+Scored = Sequence[tuple[str, str, dict[str, Any] | None]]
+"""Each row is a forecast's name, a split's name and its scores."""
 
 
 def console(*, quiet: bool = False, stderr: bool = False) -> Console:
@@ -64,9 +70,8 @@ def outcome(record: Record) -> str:
     return f"{split} MSE {scores['mse']:.4f}, MAE {scores['mae']:.4f} ({record['seconds']:.0f} s)"
 
 
-def print_scores(scored: Sequence[tuple[str, str, dict[str, Any] | None]]) -> None:
-    """Each row is a forecast's name, a split's name and its scores."""
-    rows = [
+def score_rows(scored: Scored) -> list[list[str]]:
+    return [
         [
             name,
             split,
@@ -79,20 +84,35 @@ def print_scores(scored: Sequence[tuple[str, str, dict[str, Any] | None]]) -> No
         for name, split, s in scored
         if s
     ]
-    print_rows(
-        ["forecast", "split", "MSE", "MAE", "MAE in own units", "MASE", "windows"], rows, labels=2
-    )
+
+
+def print_scores(record: Record) -> None:
+    """A run's scores or those of `evaluate`, beside those of the naive forecasts."""
+    print_rows(SCORE_TITLES, score_rows(scored := scored_of(record)), labels=2)
     for _, split, scores in scored:
         if scores and "coverage" in scores:
             say(f"The 80% intervals hold {scores['coverage']['80']:.1%} of the values ({split}).")
 
 
-def baselines(scores: dict[str, Any], split: str) -> list[tuple[str, str, dict[str, Any] | None]]:
-    """Rows for `print_scores`. Without a season, the two naive forecasts are one."""
-    naive, seasonal = scores["naive"], scores.get("seasonal_naive")
+def _was_continued(record: Record) -> bool:
+    return "new_rows" in record.get("update", {})
+
+
+def scored_of(record: Record) -> Scored:
+    """Without a season, the two naive forecasts are one."""
+    continued, naive, seasonal = (
+        _was_continued(record),
+        record["naive"],
+        record.get("seasonal_naive"),
+    )
+    last = record.get("split") or (
+        "new rows" if continued else "test" if record["test"] else "validation"
+    )
     return [
-        ("repeat last value", split, naive),
-        ("repeat last season", split, None if seasonal == naive else seasonal),
+        (record["model"], "validation", None if continued else record.get("val")),
+        (record["model"], last, record["test"]),
+        ("repeat last value", last, naive),
+        ("repeat last season", last, None if seasonal == naive else seasonal),
     ]
 
 
@@ -117,20 +137,15 @@ def _print_members(record: Record) -> None:
 
 
 def print_summary(record: Record) -> None:
-    """One run's scores, beside those of the naive forecasts."""
-    model, last = record["model"], "test" if record["test"] else "validation"
-    if "members" in record:
+    if "members" in record and not _was_continued(record):
         _print_members(record)
-    print_scores(
-        [
-            (model, "validation", record["val"]),
-            (model, "test", record["test"]),
-            *baselines(record, last),
-        ]
-    )
+    print_scores(record)
     for line in record["notes"]:
         note(line)
-    if record["params"]:
+    if _was_continued(record):
+        update = record["update"]
+        say(f"{update['new_rows']:,} new rows, {update['steps']} steps, {record['seconds']:.1f} s")
+    elif record["params"]:
         place = record["environment"]
         best = f" (best: {record['best_epoch']})" if record["best_epoch"] is not None else ""
         say(
@@ -138,6 +153,16 @@ def print_summary(record: Record) -> None:
             f"{record['seconds']:.1f} s on {place['device']} at precision {place['precision']}"
         )
     say(f"Run folder: {record['folder']}")
+
+
+def print_breakdown(table: "DataFrame", path: Path) -> None:
+    """A back-test's scores by origin, step or series. A long table is left to its file."""
+    if len(table) > _MOST_DETAIL_ROWS:
+        say(f"{len(table):,} rows of scores: {path}")
+        return
+    rows = table.map(lambda x: f"{x:.4g}" if isinstance(x, float) else str(x)).to_numpy().tolist()
+    header = list(map(str, table))
+    print_rows(header, rows, labels=header.index("values"))
 
 
 def _print_table(table: Table) -> None:

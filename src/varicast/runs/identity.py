@@ -16,6 +16,7 @@ _INERT: dict[str, Any] = {
     ),
     "logger": True,
     "search": True,
+    "update": True,  # it counts by the checksum of its checkpoint
     "choices": {"preset", "dataset_unchanged"},
     "dataset": {"path", "url", "checksum", "archive_checksum", "horizons"},
     "trainer": {"enable_progress_bar", "enable_model_summary", "log_every_n_steps", "logger"},

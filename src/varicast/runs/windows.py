@@ -35,6 +35,18 @@ class WindowErrors(_Arrays):
 
 
 @dataclass(frozen=True)
+class ErrorHistory(_Arrays):
+    """What drift is measured against, for each origin. An update inherits it."""
+
+    origins: NDArray[np.int64]
+    """In steps."""
+    errors: NDArray[np.floating[Any]]
+    """The standardised MAE."""
+    misses: NDArray[np.floating[Any]]
+    """The share of values outside the 80% interval."""
+
+
+@dataclass(frozen=True)
 class WindowSample(_Arrays):
     """K windows of V targets in original units. All models of a task keep the same ones."""
 
@@ -48,6 +60,7 @@ class WindowSample(_Arrays):
     forecast: NDArray[np.float64]
 
 
-def write_windows(folder: Path, errors: WindowErrors, sample: WindowSample | None) -> None:
+def write_windows(folder: Path, *parts: _Arrays | None) -> None:
+    arrays = {name: x for part in filter(None, parts) for name, x in vars(part).items()}
     with written_whole(folder / FILE) as file:
-        np.savez_compressed(file, **vars(errors), **(vars(sample) if sample else {}))
+        np.savez_compressed(file, **arrays)

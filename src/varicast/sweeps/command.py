@@ -90,7 +90,15 @@ def _dispatch(flags: argparse.Namespace, own_app: App | None) -> bool:
         return False
     parsed = composer.parse(flags.overrides)
     config, unknown = composer.primary(parsed)
-    if not (flags.multirun or config.hydra.mode == hydra.types.RunMode.MULTIRUN):
+    multirun = flags.multirun or config.hydra.mode == hydra.types.RunMode.MULTIRUN
+    if multirun and any(item.key_or_group == "update" for item in parsed):
+        raise UserError("update= continues one run. Drop -m, and give a command for each run.")
+    if not multirun and (run := config.get("update")) is not None:
+        from varicast.sweeps.update import run_update
+
+        run_update(composer, flags.overrides, str(run))
+        return False
+    if not multirun:
         jobs = composer.jobs(flags.overrides)
         from varicast.sweeps.sweep import run_single
 

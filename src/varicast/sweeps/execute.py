@@ -5,7 +5,9 @@ import socket
 import sys
 from contextlib import redirect_stdout, suppress
 from dataclasses import replace
+from functools import cache
 from multiprocessing.connection import wait
+from typing import Any
 
 import torch
 
@@ -23,6 +25,7 @@ from varicast.sweeps.planned import Planned
 from varicast.sweeps.task import Command
 from varicast.sweeps.worker import Worker
 from varicast.training.trainer import placement_of
+from varicast.updating import run as updating
 
 
 @working_folder_importable()
@@ -58,20 +61,16 @@ def _run(planned: Planned, command: Command) -> Record | None:
     loaded = loaded_data(settings)
     if loaded.checksum != planned.identity.data_checksum:
         raise UserError("The data file changed as the run began. Run it again.")
-    members = run_members(planned, command, execute) if planned.members else None
+    members = cache(lambda: run_members(planned, command, execute) if planned.members else None)
     while True:
         try:
-            folder = planned.folder()
+            run = settings, loaded, planned.identity, planned.folder()
+            options: Any = {"bar": command.bar, "parts": parts}
             with redirect_stdout(sys.stderr):  # Lightning's bar, and whatever a model prints
-                return pipeline.run(
-                    settings,
-                    loaded,
-                    planned.identity,
-                    folder,
-                    bar=command.bar,
-                    parts=parts,
-                    members=members,
-                )
+                if not settings.update:
+                    return pipeline.run(*run, **options, members=members())
+                own = [member.job.settings for _, member in planned.members]
+                return updating.run(*run, **options, members=own, train_members=members)
         except Exception as error:
             alone = not command.shares_device and launched_rank() is None
             if not (is_out_of_memory(error) and alone and parts < 4 * settings.batch_size):

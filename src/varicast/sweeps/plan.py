@@ -115,6 +115,8 @@ def identify(job: Job) -> Planned:
     start = settings.ckpt_path and once(
         "start", settings, {"ckpt_path"}, lambda: _start_of(settings)
     )
+    if settings.update:
+        start = f"update of {file_checksum(RunFolder.checkpoint_of(settings.update))}"
     members, code_parts = _members(job) if "candidates" in model else (), dict(parts[1])
     for _, member in members:  # an ensemble starts from their weights
         start = f"{start or ''}{member.identity.id}"

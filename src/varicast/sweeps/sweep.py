@@ -40,9 +40,14 @@ def run_single(jobs: Sequence[Job], call_app: Callable[..., None] | None) -> Non
     elif is_left:
         monitor.report(planned, execute(planned.job, current))
     if is_leader():
-        current.records.extend(monitor.records)
-        if current.show and current.records[0]["status"] == "ok":
-            terminal.print_summary(current.records[0])
+        conclude(monitor.records[0] if monitor.records else current.records.pop())
+
+
+def conclude(record: Record) -> None:
+    """Make `record` the outcome of a single run's command."""
+    (current := command.get()).records.append(record)
+    if current.show and record["status"] == "ok":
+        terminal.print_summary(record)
 
 
 def run_sweep(

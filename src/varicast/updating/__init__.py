@@ -1,0 +1,1 @@
+"""Continue a run as its data grows: for `update=RUN`, and for back-tests that refit."""
