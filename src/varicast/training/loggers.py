@@ -2,10 +2,11 @@
 
 import textwrap
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from matplotlib.image import imread
 from pytorch_lightning.loggers import Logger, MLFlowLogger, TensorBoardLogger, WandbLogger
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
@@ -59,8 +60,11 @@ def open_loggers(settings: Settings, folder: RunFolder) -> Iterator[list[Logger]
                 for name in ("name", "run_name")
                 if node.get(name, "") is None
             }
-            loggers.append(logger := instantiate(key, node | unnamed, folder.path))
-            logger.log_hyperparams(_hyperparameters(settings))
+            # MLflow makes its database and its experiment on first use, which runs would race for.
+            in_turn = node["_target_"].endswith("MLFlowLogger")
+            with FileLock(folder.path.parent / ".locks/mlflow") if in_turn else nullcontext():
+                loggers.append(logger := instantiate(key, node | unnamed, folder.path))
+                logger.log_hyperparams(_hyperparameters(settings))
             if isinstance(logger, TensorBoardLogger):  # indented, so that Markdown leaves it alone
                 text = textwrap.indent(folder.config.read_text("utf-8"), "    ")
                 logger.experiment.add_text("config", text)
