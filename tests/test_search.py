@@ -70,7 +70,7 @@ def test_bad_trials_are_pruned(bowl):
 def test_each_model_and_horizon_gets_its_own_search_side_by_side():
     space = ["seq_len=8,16", "model.moving_avg=int(interval(3,7))", "search.trials=2", "jobs=2"]
     records = varicast.sweep([*TINY, "model=dlinear,rlinear", "pred_len=4,8", *space])
-    assert [(r["model"], r["pred_len"]) for r in records] == [
+    assert sorted((r["model"], r["pred_len"]) for r in records) == [
         ("dlinear", 4),
         ("dlinear", 8),
         ("rlinear", 4),
