@@ -14,6 +14,9 @@ from varicast.errors import UserError
 from varicast.evaluation.backtest import backtest
 from varicast.inference.checkpoint import Checkpoint
 from varicast.models import chronos, extras
+from varicast.reporting.results import Results
+from varicast.reporting.runs import Runs
+from varicast.runs.folder import read_records
 
 SEASON = np.array([0, 1, 3, 6, 4, 2, -2, -5, -4, -3, -1, -1.0])
 
@@ -208,6 +211,15 @@ def test_bounded_windows_are_shared_and_follow_no_season():
     assert len(set(few % 24)) > 20
     assert scored("model=ets", "seq_len=2048", "dataset.max_windows=40").tolist() == few.tolist()
     assert scored("model=lightgbm", "seq_len=8000").tolist() == every.tolist()
+
+
+@pytest.mark.parametrize(("limits", "rows"), [(("auto", "null"), 1), ((3, 3), 1), ((3, "null"), 2)])
+def test_models_share_a_row_only_on_the_same_windows(shop, limits, rows):
+    """Their look-backs differ. `auto` leaves no window of so short a file out."""
+    for name, most in zip(("theta", "seasonal_naive"), limits, strict=True):
+        fitted(shop[["date", "y"]], f"model={name}", f"dataset.max_windows={most}")
+    results = Results(Runs(read_records(Path("multirun_outputs"))))
+    assert (len(results.chosen), results.chosen.groupby(results.row).ngroups) == (2, rows)
 
 
 def test_benchmarks_score_every_window_at_their_look_back():

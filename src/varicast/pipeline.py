@@ -13,6 +13,7 @@ import yaml
 from varicast.config.schema import Settings
 from varicast.data.dataset import SplitDataset
 from varicast.data.sources import Loaded
+from varicast.data.thinning import thinning_note
 from varicast.data.timeline import first_rows_checksum
 from varicast.data.windows import Windows
 from varicast.devices.hardware import precision_on
@@ -190,7 +191,7 @@ def _result(
         **fitted.stats,
         "notes": [
             *fitted.stats["notes"],
-            *dataset.thinning_notes,
+            *([thinning_note(dataset.max_windows)] if dataset.max_windows else []),
             *naive_verdict((test or val).scores, (test or val).baselines),
         ],
         "seconds": round(seconds + fitted.earlier_seconds, 3),
@@ -198,6 +199,7 @@ def _result(
         "peak_memory_mb": fitted.memory.megabytes,
         "val": val.scores,
         "test": test.scores if test else None,
+        "max_windows": dataset.max_windows,
         "rows": dataset.rows,
         "first_rows": first_rows_checksum(dataset.series),
         "variates": dataset.shape.variates,

@@ -18,7 +18,7 @@ from varicast.data.sampling import Sampling
 from varicast.data.scaler import Floats, Scaler
 from varicast.data.sources import Loaded
 from varicast.data.splits import Split, window_origins
-from varicast.data.thinning import most_windows, thinning_notes
+from varicast.data.thinning import limit_reached, most_windows
 from varicast.data.timeline import Rows, have_ended, interval_of, ranges, series_names
 from varicast.data.windows import WindowLoader, Windows, WindowStore
 from varicast.errors import UserError, listed
@@ -41,7 +41,7 @@ class SplitDataset:
         self.splits = split_panel(self.series, self.ends, settings.dataset, self.shape)
         self.notes = (*loaded.notes, *notes, *self._split_notes())
         most = most_windows(self.series, self.shape, settings.dataset.max_windows)
-        self.thinning_notes = thinning_notes(self.splits, most)
+        self.max_windows = limit_reached(self.splits, most)
         if settings.sampling.variates < 1 and "test" not in self.splits:
             raise UserError(
                 "With sampling.variates, only the test split scores all variates. Give it rows "

@@ -39,10 +39,14 @@ def thinned(origins: Rows, panel: Panel, shape: DataShape, limit: MaxWindows) ->
     return origins[edges[:-1] + (places * np.diff(edges)).astype(np.int64)]
 
 
-def thinning_notes(splits: Mapping[str, Split], most: int | None) -> list[str]:
-    if not any(len(split.origins) == most for name, split in splits.items() if name != "train"):
-        return []
-    return [
+def limit_reached(splits: Mapping[str, Split], most: int | None) -> int | None:
+    """`most`, unless every scored split has fewer windows."""
+    scored = (split for name, split in splits.items() if name != "train")
+    return most if any(len(split.origins) == most for split in scored) else None
+
+
+def thinning_note(most: int) -> str:
+    return (
         f"Scores are of at most {most:,} evenly spaced windows of each split. Set "
         f"dataset.max_windows=null for all, or {most} to score other models on the same."
-    ]
+    )

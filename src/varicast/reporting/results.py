@@ -1,7 +1,7 @@
 """The results tables: models side by side, by dataset and horizon."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -63,6 +63,15 @@ def _selected(runs: Runs, selection: Selection) -> Runs:
     return runs
 
 
+def _lookbacks_follow_models(runs: Runs, frame: pd.DataFrame, task: list[str]) -> bool:
+    """On users' files models choose their own look-backs, and still belong in one row."""
+    return bool(
+        (runs.option("dataset.source") == "table").all()
+        and lookbacks_differ(frame, task).any()
+        and not lookbacks_differ(frame, [*task, "model"]).any()
+    )
+
+
 class Results:
     def __init__(self, runs: Runs, selection: Selection | None = None) -> None:
         self.selection = selection = selection or Selection()
@@ -75,6 +84,8 @@ class Results:
         )
         self.task = ["dataset", *keys]
         """The columns that say what is forecast, apart from the horizon."""
+        if _lookbacks_follow_models(runs, frame, self.task):
+            self.selection = selection = replace(selection, own_lookback=True)
         if not selection.own_lookback and runs.varying(frame, ["dataset"], ["seq_len"]):
             apart = lookbacks_differ(frame, self.task)
             frame["seq_len"] = runs.option("seq_len").where(

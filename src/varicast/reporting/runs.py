@@ -51,6 +51,7 @@ def _options(record: Record) -> dict[str, str]:
     flat |= {group: choices[group] for group in choices if isinstance(config.get(group), dict)}
     flat |= {key: record[key] for key in ("model", "seq_len", "pred_len", *ROOT_OPTIONS)}
     flat.pop("dataset", None)
+    flat["dataset.max_windows"] = record.get("max_windows")  # only a limit that left windows out
     return {key: shown(value) for key, value in flat.items()}
 
 

@@ -131,7 +131,7 @@ def _print_members(record: Record) -> None:
             f"{run['seconds']:.0f}" if "seconds" in run else "",
         ]
 
-    titles = (f"{split} {metric.replace('mase', 'MASE')}" for split, metric in scores)
+    titles = (f"{split}\n{metric.replace('mase', 'MASE')}" for split, metric in scores)
     rows = [cells(run) for run in (record, *record["members"])]
     print_rows(["model", *weights.values(), *titles, "s"], rows, labels=1)
 

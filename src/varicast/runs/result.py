@@ -22,6 +22,7 @@ class Result(TrainingStats):
     peak_memory_mb: int
     val: Scores
     test: Scores | None
+    max_windows: int | None
     rows: int
     first_rows: str
     variates: int

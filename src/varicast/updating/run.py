@@ -105,7 +105,7 @@ def run(
         recorder.save(folder.path, history)
         write_breakdown(test.breakdown, folder.path)
         drift = drift_verdict(history, recorder.history(test.covered), dataset.shape)
-        inherited = (*TrainingStats.__annotations__, "val", "members")
+        inherited = (*TrainingStats.__annotations__, "val", "max_windows", "members")
         kept: Any = {key: before[key] for key in inherited if key in before}
         result: Result = kept | {
             "notes": [drift["message"]] * drift["drifted"],
