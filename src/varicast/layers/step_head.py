@@ -171,6 +171,6 @@ class StepHead(nn.Module):
                 (x - level + height).clamp(min=0) + 0.05 * found.scale[..., None]
                 for x in (mixed[:, :, None], found.levels[..., None] - shifts)
             )
-            excess = ((ahead / behind).clamp(max=_MOST_GROWTH) - 1) * (height > 0)
+            excess = ((ahead / behind).clamp(max=_MOST_GROWTH) - 1) * (height > _ROUNDING)
         shifts = shifts * (1 + growth.sigmoid() * excess) * span.softmax(2)[:, :, :-1]
         return mixed + shifts.sum(2) + (multiples * inputs.terms).sum(2) / 2
