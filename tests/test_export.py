@@ -117,7 +117,7 @@ def assert_same(found, expected, scale):
 def test_every_model_forecasts_as_the_forecaster_does(model):
     frame, measured, words = shop(), ["sales", "meter", "balance"], model.split()
     sizes = settings(*words).model
-    words += [f"model.{size}=16" for size in ("d_model", "d_ff") if size in sizes]
+    words += [f"model.{size}=16" for size in ("d_model", "d_ff") if sizes.get(size)]
     try:
         forecaster = trained(frame, *words, "dataset.future=[price,weather]")
     except varicast.UserError as error:
@@ -261,6 +261,11 @@ def test_a_refusal_is_one_line(cli, name):
     code, out, err = cli("export", STORED / name, "--out", "model.onnx")
     assert (code, out, err.count("\n"), list(Path().iterdir())) == (2, "", 1, [])
     assert f"model={name} cannot be exported: " in err
+
+
+def test_a_model_of_another_library_is_refused_before_it_runs(cli, train_on, frame_r):
+    code, _, err = cli("export", train_on(frame_r, "model=theta")["folder"], "--out", "model.onnx")
+    assert (code, "model=theta cannot be exported: statsmodels" in err) == (2, True)
 
 
 class CountsWindows(Zero):
