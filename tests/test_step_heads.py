@@ -147,3 +147,27 @@ def test_a_season_grows_with_its_trend(size):
     frame = pd.DataFrame({"month": pd.date_range("2010", periods=132, freq="MS"), "y": values})
     forecast = fitted(frame[:120], "pred_len=12", *size).predict()
     assert np.abs(forecast["y"] / values[120:] - 1).mean() < 0.04  # seasonal naive has 0.11
+
+
+@SIZES
+def test_closed_days_stay_at_zero(size):
+    days = pd.date_range("2023-01-02", periods=420)
+    units = np.random.default_rng(0).poisson(40, 420) * (days.day_of_week < 5)
+    found = fitted(pd.DataFrame({"day": days, "y": units}), "pred_len=7", *size).predict(level=80)
+    assert found["y"].tolist() == pytest.approx([40] * 5 + [0] * 2, abs=1, rel=0.15)
+    assert found["y_lo80"].min() == 0
+    assert found["y_hi80"][5:].max() < 10
+
+
+@SIZES
+def test_a_promotion_multiplies_the_sales_of_old_and_young_series(size):
+    rng, days = np.random.default_rng(0), pd.date_range("2023", periods=214)
+    frame = pd.DataFrame({"date": np.tile(days, 10), "id": np.repeat(list("ABCDEFGHIJ"), 214)})
+    ahead, promo = frame["date"] > days[199], rng.random(len(frame)) < 0.15
+    sales = rng.poisson(np.repeat(np.geomspace(20, 500, 10), 214) * (1 + 1.5 * promo))
+    frame["promo"] = np.where(ahead, frame["date"] == days[205], promo).astype(int)
+    frame["sales"] = np.where(ahead, np.nan, sales)
+    frame = frame[(frame["id"] != "J") | (frame["date"] >= days[140])]
+    columns = ["dataset.target=sales", "dataset.future=promo", "pred_len=14"]
+    found = fitted(frame, *columns, *size).predict().pivot(index="date", columns="id")["sales"]
+    assert (found.loc[days[205]] / found.median()).tolist() == pytest.approx([2.5] * 10, abs=0.4)
