@@ -247,7 +247,8 @@ PAUSABLE = "trainer.callbacks=[{_target_:helpers.Pause}]"
 
 def start(*argv, **options):
     """Start `train.py` as a user would, with this folder's models in reach."""
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    path = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONPATH": path}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return psutil.Popen(
         [sys.executable, ROOT / "train.py", *argv], env=environment, **pipes, **options

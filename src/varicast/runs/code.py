@@ -55,7 +55,8 @@ def source_checksum(parts: tuple[Any, ...]) -> str:
         module = path.stem if part.__module__ == "__main__" else part.__module__
         root = path.parents[module.count(".") + (path.name == "__init__.py")]
         # Beside an installed package lie all the other libraries.
-        package = module.partition(".")[0] if root.name.endswith("-packages") else None
+        installed = root.name.endswith("-packages") or any(root.glob("*.dist-info"))
+        package = module.partition(".")[0] if installed else None
         if package not in _LIBRARIES:
             _collect(module, root, package, trees)
     return hashlib.sha256(

@@ -38,7 +38,7 @@ class Launch:
         jobs: int,
     ) -> None:
         self._context, self._config, self._composer = context, config, composer
-        self._task = joblib.wrap_non_picklable_objects(task, keep_wrapper=False)  # from __main__
+        self._task = task
         self._name = config.hydra.runtime.choices["hydra/launcher"]
         self._lone = jobs == 1
         self.is_local = self._name == "basic"

@@ -9,6 +9,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
+from joblib import wrap_non_picklable_objects
 from joblib.externals.loky.backend import get_context
 from tqdm import tqdm
 
@@ -39,8 +40,10 @@ class Worker:
         return self._process.is_alive()
 
     def send(self, function: Callable[..., Any], *arguments: Any) -> None:
+        # cloudpickle also takes what `__main__` defines, and the classes of reloaded Hydra plugins.
+        call = wrap_non_picklable_objects((function, arguments), keep_wrapper=False)
         with suppress(OSError):  # `receive` will say that it died
-            self.connection.send((function, arguments))
+            self.connection.send(call)
 
     def receive(self) -> Any:
         """Wait for the call's result, or raise what it raised."""
