@@ -27,6 +27,8 @@ def at_toy_size(word):
     key, _, values = word.partition("=")
     if key == "dataset" and values != "csv":
         return "dataset=demo"
+    if key == "search.trials":
+        return "search.trials=2"
     return "pred_len=4,8" if key == "pred_len" and values != "24" else word
 
 
@@ -61,7 +63,7 @@ def test_the_commands_behind_the_figures_are_valid():
     found = [words for page in PAGES for words in commands(page) if words[0] == "train"]
     assert len(found) > 20
     for words in found:
-        if "--config-dir" not in words and "model=NAME" not in words:
+        if not re.search("--config-dir|model=NAME|search.trials", " ".join(words)):
             assert COMPOSER.first_job([word for word in words[1:] if word != "-m"])
 
 
