@@ -77,6 +77,7 @@ def test_days_of_updating_and_forecasting_survive_a_kill(load, cli, monkeypatch)
     code, out, _ = cli("train", "update=out", "logger=none")
     assert (code, "5 new rows" in out) == (0, True)
     assert json.loads(cli("forecast", "out", "--json")[1])[0]["time"] == load.time[617].isoformat()
+    assert "load.csv, 5 new rows" in cli("report", "out")[1]
     code, _, err = cli("train", "update=out", "pred_len=6")
     assert (code, "pred_len=6 differs" in err) == (2, True)
 

@@ -85,14 +85,13 @@ def evaluate_run(stored: Checkpoint, request: Request) -> dict[str, Any]:
         notes += dataset.notes
     elif request.drift:
         stored, split = replace(stored, predictor=stored.served), "new rows"
-        recorded, windows = (
-            recorded_history(folder),
-            windows_since_training(stored, data, notes, **request.options),
-        )
+        recorded = recorded_history(folder)
+        windows = windows_since_training(stored, data, notes, **request.options)
         more["observer"] = recorder = WindowRecorder(windows)
     else:
+        told = notes if data is request.data else []  # the run's own file needs no explaining
         windows = held_out_windows(
-            stored, data, notes, all_windows=request.all_windows, **request.options
+            stored, data, told, all_windows=request.all_windows, **request.options
         )
     if request.is_rolling:
         windows = strided(windows, request.stride or stored.shape.pred_len, request.origins)
@@ -108,6 +107,8 @@ def evaluate_run(stored: Checkpoint, request: Request) -> dict[str, Any]:
         scores["drift"] = drift_verdict(recorded, recorder.history(found.covered), stored.shape)
     if request.is_rolling:
         scores |= {"by_origin": by.by_origin(found.covered), "by_step": by.by_step()}
+        if (count := len(scores["by_origin"])) < (request.origins or 0):
+            notes.append(f"Only {count} origin(s) fit after the rows that the run has seen.")
         scores["plot"] = str(_write_backtest(scores, folder, request))
     return {"model": stored.name, "folder": str(folder), "split": split, **scores}
 

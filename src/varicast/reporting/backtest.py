@@ -12,6 +12,8 @@ _MOST_BARS, _MOST_MARKERS = 15, 60
 
 def backtest_figure(scores: dict[str, Any]) -> "Figure":
     """The MAE by origin and by step, and that of the worst series."""
+    from matplotlib.dates import ConciseDateFormatter
+
     figure, [[origins, steps, series]] = panels(1, 3, (4.4, 3.4))
     # Only one series' errors can be averaged in its own units.
     alone = len(scores["by_series"]) == 1
@@ -20,8 +22,11 @@ def backtest_figure(scores: dict[str, Any]) -> "Figure":
         table = scores[key]
         marker = "." if len(table) <= _MOST_MARKERS else ""
         axes.plot(table.iloc[:, 0], table[metric], color=COLOURS[0], marker=marker)
-        axes.set(xlabel=table.columns[0].replace("_", " "), ylabel=title, ylim=(0, None))
-    origins.tick_params("x", labelrotation=30)
+        top = 1.1 * table[metric].max() or None
+        axes.set(xlabel=table.columns[0].replace("_", " "), ylabel=title, ylim=(0, top))
+    if (times := scores["by_origin"]["origin"]).dtype.kind == "M":
+        locator = origins.xaxis.get_major_locator()
+        origins.xaxis.set_major_formatter(ConciseDateFormatter(locator, times.dt.tz))
     worst = scores["by_series"].nlargest(_MOST_BARS, metric)[::-1]
     names = worst.iloc[:, : list(worst).index("values")].astype(str).agg("/".join, axis=1)
     series.barh(range(len(worst)), worst[metric], 0.6, color=COLOURS[0], tick_label=names.str[:30])

@@ -100,6 +100,9 @@ class Runs:
             .mask(several, runs["dataset"] + " " + runs["file"])
             .mask((runs["dataset"] == "csv") & (runs["file"] != ""), runs["file"])
         )
+        # An update is scored on other windows than a run that was trained afresh on its file.
+        new_rows = (record.get("update", {}).get("new_rows") for record in records)
+        runs["dataset"] += [f", {rows} new rows" if rows else "" for rows in new_rows]
         # A seed counts once: its latest finished run, or else its latest failure.
         seed = ["dataset", "model", "setting", "seed"]
         current = runs[~runs["superseded"]].sort_values(["ok", "used"])

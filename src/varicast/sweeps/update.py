@@ -58,11 +58,8 @@ def update_job(
     except NoRun:
         [job] = composer.jobs(overrides) if "dataset" in given else [None]
         if job and job.sweep_folder.resolve() == Path(run).expanduser().resolve():
-            return (
-                replace(job, settings=job.settings.model_copy(update={"update": None})),
-                None,
-                None,
-            )
+            first = job.settings.model_copy(update={"update": None})
+            return replace(job, settings=first), None, None
         raise
     folder = Path(record["folder"])
     if record["config"]["dataset"]["source"] != "table":
