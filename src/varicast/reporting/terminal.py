@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # these bring pandas and Hydra, which most commands start wit
     from varicast.reporting.studies import Study
 
 _MOST_DETAIL_ROWS = 50
-SCORE_TITLES = ("forecast", "split", "MSE", "MAE", "MAE in own units", "MASE", "windows")
+SCORE_TITLES = ("forecast", "split", "MSE", "MAE", "unscaled MAE", "MASE", "windows")
 Scored = Sequence[tuple[str, str, dict[str, Any] | None]]
 """Each row is a forecast's name, a split's name and its scores."""
 
