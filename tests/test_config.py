@@ -152,7 +152,7 @@ def test_a_comma_in_a_path_starts_no_sweep():
 @pytest.mark.parametrize(
     ("argv", "expected"),
     [
-        (["--help"], "itransformer, itransformer_plus"),
+        (["--help"], "itransformer_plus, jtft"),
         (["dataset=etth1", "--cfg", "job", "--resolve"], "d_model: 256"),
         (["typo=1"], "Unknown key typo"),
     ],

@@ -173,6 +173,6 @@ def test_models_declare_whether_batches_can_be_accumulated(name):
         if isinstance(layer, nn.Dropout | nn.LSTM | DotProductAttention):
             layer.eval()
     with torch.no_grad():
-        alone = model(type(batch)(*(field[:2] for field in batch)))
+        alone = model(type(batch)(*(None if x is None else x[:2] for x in batch)))
         same = torch.allclose(model(batch)[:2], alone, atol=1e-4)
     assert accumulates_exactly(model) == same

@@ -57,7 +57,7 @@ class Simulation:
             need,
         ]
 
-    def wait(self, connections):
+    def wait(self, connections, timeout):
         self.history.append([tuple(job[1:]) for job in self.running.values()])
         ticks = min(job[0] for job in self.running.values())
         for job in self.running.values():
