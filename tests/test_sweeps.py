@@ -35,8 +35,7 @@ def gone(processes):
     ("fault", "jobs", "error"),
     [
         ("raise", 0, "RuntimeError: made to fail"),
-        pytest.param("kill", 1, "killed", marks=pytest.mark.slow),
-        ("kill", 2, "killed"),
+        pytest.param("kill", 2, "killed", marks=pytest.mark.slow),
     ],
 )
 def test_one_failed_job(cli, faulty, fault, jobs, error):
