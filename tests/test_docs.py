@@ -27,6 +27,8 @@ def at_toy_size(word):
     key, _, values = word.partition("=")
     if key == "dataset" and values != "csv":
         return "dataset=demo"
+    if word == "model=auto":  # it would download weights
+        return "model=itransformer_plus"
     if key == "search.trials":
         return "search.trials=2"
     return "pred_len=4,8" if key == "pred_len" and values != "24" else word
@@ -51,8 +53,6 @@ def test_the_commands_of_the_guides_run(page, cli):
             words += ["seq_len=24", "trainer.max_steps=1", "jobs=0"]
             if "dataset=csv" not in words:
                 words += ["dataset.rows=400", *["pred_len=8"] * ("pred_len=4,8" not in words)]
-            if "experiment=lookback" in words:
-                words += ["attention=full", "model.d_model=8", "model.d_ff=8"]
         code, out, err = cli(*words)
         assert (code, "Warning" in err) == (0, False), words
         run = next(iter(re.findall("Run folder: (.*)", out)), run)
