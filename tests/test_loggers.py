@@ -59,7 +59,8 @@ def test_every_run_and_swept_key_is_in_the_hparams_tab():
     assert (len(first), len(second)) == (32, 6)
     columns, runs = hparams_tab("multirun_outputs")
     assert (len(runs), {*grid, "ablation"} <= columns) == (38, True)
-    swept = {tuple(run[key] for key in grid) for run in runs if run["ablation"] == "-"}
+    whole = [run for run in runs if run["ablation"] in ("-", "baseline")]
+    swept = {tuple(run[key] for key in grid) for run in whole}
     assert swept == set(itertools.product(*grid.values()))
     assert {run["ablation"] for run in runs} == {"-", *(record["ablation"] for record in second)}
 

@@ -12,7 +12,7 @@ from test_every_model import MODELS, NAMES
 from torch import nn
 
 import varicast
-from varicast.batch import DataShape, pick
+from varicast.batch import DataShape, Prediction, pick
 from varicast.devices import memory
 from varicast.devices.memory import accumulates_exactly, memory_need, scoring_batch_size
 from varicast.inference.model import build_model, forecast_targets
@@ -41,7 +41,10 @@ def train_two_steps(model, shape, windows, precision, device="cpu"):
                 nn.functional.mse_loss(
                     x if x.shape == truth.shape else pick(x, shape.targets), truth
                 )
-                for x in map(torch.Tensor.float, as_model(model.train()).members(batch))
+                for point, quantiles, _ in map(
+                    Prediction.of, as_model(model.train()).members(batch)
+                )
+                for x in map(torch.Tensor.float, [point, *(() if quantiles is None else quantiles)])
             )
         if optimizer:
             optimizer.zero_grad()

@@ -78,12 +78,12 @@ def test_scoring_does_not_hoard_forecasts():
 import json, varicast
 common = "model=naive dataset=synthetic dataset.variates=300 pred_len=720"
 small = varicast.train(common + " dataset.rows=2400 dataset.split=[900,750,750]")
-large = varicast.train(common + " dataset.rows=20000")
+large = varicast.train(common + " dataset.rows=3950 dataset.split=[900,750,2300]")
 print(json.dumps([large["test"]["windows"], large["peak_memory_mb"] - small["peak_memory_mb"]]))
 """
     windows, growth_mb = json.loads(subprocess.check_output([sys.executable, "-c", script]))
-    assert windows == 3281
-    assert growth_mb < 2830 / 5  # all the forecasts would fill 2,830 MB
+    assert windows == 1581
+    assert growth_mb < 1366 / 5  # all the forecasts would fill 1,366 MB
 
 
 def test_one_target_from_many_inputs(train_on, frame_r):

@@ -161,9 +161,11 @@ class Coverage:
 
     LEVELS = (50, 80, 95)
 
-    def __init__(self) -> None:
+    def __init__(self, windows: int, device: torch.device) -> None:
         self._predictor: Predictor | None = None
-        self._counts: list[Tensor] = []
+        # Made at once: a small tensor kept from each batch would fragment the heap.
+        self._counts = torch.zeros(windows, len(self.LEVELS) + 1, dtype=torch.int64, device=device)
+        self._seen = 0
 
     def update(self, predictor: Predictor, ratios: Tensor) -> None:
         """Add errors in spreads, [B, T, N]. NaN is within no interval, and is not counted."""
@@ -171,16 +173,16 @@ class Coverage:
             self._predictor = predictor
             self._radii = [predictor.radius(level).T.contiguous() for level in self.LEVELS]
         counted = [*(ratios.mT <= radius for radius in self._radii), ~ratios.mT.isnan()]
-        self._counts.append(torch.stack([x.sum((1, 2), dtype=torch.int32) for x in counted], 1))
+        counts = torch.stack([x.sum((1, 2), dtype=torch.int32) for x in counted], 1)
+        self._counts[self._seen : self._seen + len(counts)] = counts
+        self._seen += len(counts)
 
     def by_window(self) -> NDArray[np.int64]:
         """The number of values within the 80% interval."""
-        if not self._counts:
-            return np.empty(0, np.int64)
-        return torch.cat(self._counts)[:, self.LEVELS.index(80)].long().cpu().numpy()
+        return self._counts[: self._seen, self.LEVELS.index(80)].cpu().numpy()
 
     def compute(self) -> dict[str, float]:
-        *inside, known = torch.cat(self._counts).sum(0).tolist()
+        *inside, known = self._counts.sum(0).tolist()
         return {
             str(level): count / max(1, known)
             for level, count in zip(self.LEVELS, inside, strict=True)

@@ -37,7 +37,7 @@ class WindowRecorder:
         count = int(np.clip(room // len(self._targets), _FEWEST_WINDOWS, _MOST_WINDOWS))
         self._sampled = _evenly(len(windows), count)
         self._seen = 0
-        self._sums: list[Tensor] = []
+        self._sums = torch.empty(len(windows), 3)
         self._forecasts: list[Tensor] = []
 
     def __call__(self, _batch: Batch, prediction: Prediction, truth: Tensor) -> None:
@@ -47,14 +47,16 @@ class WindowRecorder:
             known -= error.isnan().sum(1)
             error.nan_to_num_(0)
         absolute = error.sum(1)
-        self._sums.append(torch.stack([error.square_().sum(1), absolute, known], 1))
+        self._sums = self._sums.to(error.device)
+        sums = torch.stack([error.square_().sum(1), absolute, known], 1)
+        self._sums[self._seen : self._seen + len(error)] = sums
         for index in self._sampled - self._seen:
             if 0 <= index < len(error):
                 self._forecasts.append(pick(prediction.point[index], tuple(self._targets.tolist())))
         self._seen += len(error)
 
     def _errors(self) -> WindowErrors:
-        sums = pd.DataFrame(torch.cat(self._sums).cpu().numpy(), dtype=float)
+        sums = pd.DataFrame(self._sums.cpu().numpy(), dtype=float)
         by_time = sums.groupby(self._windows.store.ticks(self._windows.origins)).sum().to_numpy()
         # By the mean count, so that the windows average to the score where values are missing.
         mse, mae = (by_time[:, :2] / by_time[:, 2].mean()).T.astype(np.float32)
@@ -62,7 +64,7 @@ class WindowRecorder:
 
     def history(self, covered: NDArray[np.int64]) -> ErrorHistory:
         """`covered` is that of the `Evaluation`."""
-        _, absolute, known = torch.cat(self._sums).cpu().numpy().T
+        _, absolute, known = self._sums.cpu().numpy().T
         origins, groups = np.unique(
             moments(self._windows, self._windows.origins), return_inverse=True
         )

@@ -75,7 +75,7 @@ def evaluate(
     all_scales = torch.from_numpy(seasonal_scales(store)).to(predictor.device)
     # Validation on a share of the variates has no intervals: they belong to the whole set.
     bounded = shape == predictor.shape
-    coverage = Coverage()
+    coverage = Coverage(len(windows), predictor.device)
     losses: Any = 0
     spans, started = [], time.perf_counter()
     batches = (
