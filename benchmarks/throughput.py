@@ -63,6 +63,11 @@ SHAPES = {
     "ECL": Shape(18412, 321, 512, 3, 16, steps=4, rounds=2),
     "Traffic": Shape(12280, 862, 512, 4, 16, steps=3, rounds=1),
 }
+FP32_SHAPES = [
+    Shape(8640, 8, 128, 2, 32, steps=150, rounds=2),
+    Shape(8640, 30, 384, 2, 32, steps=25, rounds=2),
+    Shape(8640, 137, 512, 2, 16, steps=8, rounds=2),
+]
 VARIANTS = {
     **{
         f"plain `{kind}`": (4, "model=transformer", f"attention={kind}")
@@ -126,6 +131,15 @@ def itransformer(names, rounds):
     return times
 
 
+def fp32_alone(rounds):
+    print_row("variates, width, batch", "varicast, ms", "neuralforecast, ms", "ratio", header=True)
+    for shape in FP32_SHAPES:
+        pair = {name: contenders(shape)[name] for name in ("varicast, fp32", "neuralforecast")}
+        own, peer = interleaved(pair, rounds or shape.rounds).values()
+        name = f"{shape.variates}, {shape.d_model}, {shape.batch_size}"
+        print_row(name, spread(own), spread(peer), f"{ratio(peer, own):.1f}×")
+
+
 def variants(rounds):
     print_row("ms per step, 7 variates", "varicast", "plain loop", "speed-up", header=True)
     for name, (steps, *own) in VARIANTS.items():
@@ -155,8 +169,12 @@ def main():
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
     parser.add_argument("--rounds", type=int, help="default: fewer for the slower shapes")
     parser.add_argument("--plot", type=Path, metavar="FILE")
+    parser.add_argument("--fp32", action="store_true", help="three other shapes, without bf16")
     args = parser.parse_args()
     print_machine()
+    if args.fp32:
+        fp32_alone(args.rounds)
+        return
     times = itransformer(args.shapes, args.rounds)
     if args.plot:
         plot(times, args.plot)
