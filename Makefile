@@ -46,6 +46,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.sweeps
 	$(BIN)/python -m benchmarks.own_data
 	$(BIN)/python -m benchmarks.serving
+	$(BIN)/python -m benchmarks.panels
 
 setup: .venv/installed
 

@@ -46,26 +46,29 @@ def write_panel(path, series):
             writer.write_table(pa.table(columns, schema=schema))
 
 
-def train_and_forecast(path):
-    """The seconds of each, and the process's peak megabytes."""
+def train(path):
     memory, started = PeakMemory(torch.device("cpu")), time.perf_counter()
-    record = varicast.train(
+    varicast.train(
         f"model=itransformer_plus pred_len={HORIZON} dataset=csv dataset.path={path} "
         f"output_dir={path.parent / 'runs'} trainer.enable_progress_bar=false"
     )
-    trained = time.perf_counter()
-    forecast = varicast.Forecaster.load(record["folder"]).predict(level=80)
-    assert len(forecast) == record["rows"] // STEPS * HORIZON
-    return trained - started, time.perf_counter() - trained, memory.megabytes
+    return f"{time.perf_counter() - started:.1f} s, {memory.megabytes:,} MB"
+
+
+def forecast(path, series):
+    memory, started = PeakMemory(torch.device("cpu")), time.perf_counter()
+    frame = varicast.Forecaster.load(path.parent / "runs").predict(level=80)
+    assert len(frame) == series * HORIZON
+    return f"{time.perf_counter() - started:.1f} s, {memory.megabytes:,} MB"
 
 
 def scaling(counts):
-    print_row("series", "rows", "training, s", "forecast, s", "peak MB", header=True)
+    """Each step has a process of its own, as each command has."""
+    print_row("series", "rows", "training", "forecast", header=True)
     for series in counts:
         with tempfile.TemporaryDirectory() as folder:
             write_panel(path := Path(folder, "panel.parquet"), series)
-            training, forecast, megabytes = in_fresh_process(train_and_forecast, path)
-        cells = f"{training:.1f}", f"{forecast:.1f}", f"{megabytes:,}"
+            cells = in_fresh_process(train, path), in_fresh_process(forecast, path, series)
         print_row(f"{series:,}", f"{series * STEPS:,}", *cells)
 
 

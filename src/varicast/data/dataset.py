@@ -206,8 +206,9 @@ class SplitDataset:
             )
         else:
             origins = window_origins(range(stops[0]), shape.seq_len, shape.pred_len, panel.breaks)
-        new = origins + shape.pred_len > seen_until[interval_of(panel.offsets, origins)]
-        whole, origins = copy.copy(self), origins.repeat(np.where(new, repeats, 1))
+        firsts = np.maximum(seen_until - shape.pred_len + 1, panel.offsets[:-1])
+        new = ranges(*np.searchsorted(origins, [firsts, panel.offsets[1:]])).repeat(repeats - 1)
+        whole, origins = copy.copy(self), np.insert(origins, new, origins[new])
         whole.splits = {"train": old._replace(stops=stops, origins=origins)}
         whole.scaler, whole.store = self.scaler, self.store
         for cached in ("_spikes", "_train_store"):

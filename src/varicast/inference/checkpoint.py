@@ -345,8 +345,9 @@ def _packed(tail: Recent) -> dict[str, Any]:
             if offset is not None
             else series.times.tz and str(series.times.tz)
         )
-        for name, times in (("times", series.times), ("clock", series.clock)):
-            arrays[name] = times.as_unit("us").astype("int64").to_numpy()
+        for name, times in (("times", series.times), ("clock", series.local_times)):
+            if times is not None:
+                arrays[name] = times.as_unit("us").astype("int64").to_numpy()
     elif series.times is not None:
         arrays["times"] = series.times.to_numpy()
     return packed | {name: torch.tensor(array) for name, array in arrays.items()}
@@ -356,11 +357,12 @@ def _unpacked(packed: dict[str, Any], columns: tuple[str, ...], schema: TableSch
     values, offsets, ends, first_rows = (
         np.asarray(packed[name]) for name in ("values", "offsets", "ends", "first_rows")
     )
-    times, clock = pd.Index(packed["times"].numpy()) if "times" in packed else None, None
-    if "clock" in packed:
-        times, clock = (
-            pd.DatetimeIndex(packed[k].numpy().astype("datetime64[us]")) for k in ("times", "clock")
-        )
+    times = pd.Index(packed["times"].numpy(), copy=False) if "times" in packed else None
+    clock = None
+    if "zone" in packed:
+        times = pd.DatetimeIndex(packed["times"].numpy().view("datetime64[us]"), copy=False)
+        if "clock" in packed:
+            clock = pd.DatetimeIndex(packed["clock"].numpy().view("datetime64[us]"))
         if (zone := packed["zone"]) is not None:
             zone = zone if isinstance(zone, str) else timezone(timedelta(seconds=zone))
             times = times.tz_localize("UTC").tz_convert(zone)

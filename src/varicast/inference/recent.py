@@ -137,6 +137,7 @@ def _on_grid(recent: Recent, chosen: Rows, shape: DataShape) -> Recent:
     latest = interval_of(keys, np.repeat(chosen, lengths) * span + wanted)
     latest = np.minimum(latest, np.repeat(stops - 1, lengths))
     behind = wanted - places[latest]
+    del keys, places, wanted  # each is as large as a big panel's values
 
     values = np.where(behind[:, None] == 0, panel.values[latest], np.nan)
     values[offsets[:-1]] = carried_forward(panel.values, panel.offsets[:-1])[latest[offsets[:-1]]]
@@ -160,7 +161,7 @@ def _times_after(
     index[later] = len(panel) + np.arange(len(later))
     added = step.after(panel.times[rows[later]], steps[later])
     times = panel.times.append(added)[index]
-    if panel.clock is None:
+    if panel.clock is None or (panel.local_times is None and added.tz is None):
         return times, None
     return times, pd.DatetimeIndex(panel.clock.append(added.tz_localize(None))[index])
 
