@@ -5,6 +5,7 @@ import torch
 from varicast.config.schema import Settings
 from varicast.data.dataset import SplitDataset
 from varicast.data.module import ForecastData
+from varicast.data.windows import CPU
 from varicast.errors import UserError
 from varicast.inference.predictor import Predictor
 from varicast.layers.fast import fast_layers
@@ -47,14 +48,15 @@ def refit(
     The `estimate` and `fit_windows` hooks are called again. Weights take `steps` more steps, in one
     cycle up to `lr_share` of the run's learning rate.
     """
-    refitted = predictor.copy()
+    refitted = predictor.to(CPU).copy()  # the hooks get data on the CPU, as they first did
+    predictor.to(predictor.device)
     refitted.hooks.estimate(*dataset.training_rows())
     refitted.hooks.fit_windows(dataset.draw)
     if not any(weight.requires_grad for weight in refitted.model.parameters()):
         refitted.hooks.prepare(batch for batch, _ in dataset.train.batches())  # its only fit
-        return refitted
+        steps = 0
     if not steps:
-        return refitted
+        return refitted.to(predictor.device)
     options = {key: value for key, value in settings.trainer.items() if key in _STEP_OPTIONS}
     cycle = {"schedule": "one_cycle", "pct_start": 0.2, "lr": lr_share * settings.optimizer.lr}
     changes = {
