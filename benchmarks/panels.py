@@ -86,7 +86,7 @@ def ours(task):
             f"model=itransformer {size} seq_len={2 * task.horizon} pred_len={task.horizon} "
             f"dataset.period={task.season} batch_size={WINDOWS} min_epoch_steps={TRAINING_STEPS} "
             f"trainer.max_steps={TRAINING_STEPS} trainer.enable_progress_bar=false "
-            f"output_dir={folder}",
+            f"refit=false output_dir={folder}",
             data=frame,
         )
         varicast.Forecaster.load(record["folder"]).predict()

@@ -19,6 +19,7 @@ from varicast.inference.model import build_model, forecast_targets
 from varicast.layers.fast import fast_layers
 from varicast.layers.kernels.exact import DotProductAttention
 from varicast.models.base import as_model
+from varicast.models.softs import StochasticPooling
 
 HOURLY = ("a", "b", "c", "d")
 SMALL = DataShape(5, 48, 24, HOURLY, period=6)
@@ -173,7 +174,7 @@ def test_a_run_scores_batches_that_fit_where_training_did():
 def test_models_declare_whether_batches_can_be_accumulated(name):
     model, batch = make_model(SMALL, f"model={name}").train(), random_batch(SMALL, windows=6)
     for layer in model.modules():
-        if isinstance(layer, nn.Dropout | nn.LSTM | DotProductAttention):
+        if isinstance(layer, nn.Dropout | nn.LSTM | DotProductAttention | StochasticPooling):
             layer.eval()
     with torch.no_grad():
         alone = model(type(batch)(*(None if x is None else x[:2] for x in batch)))
