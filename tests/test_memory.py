@@ -78,6 +78,7 @@ def allocator_peak(work, model, *arguments):
 
 
 def check(build, shape, windows, precision):
+    torch.manual_seed(0)  # TimesNet's sizes follow its input's values
     need, model = partial(memory_need, build, shape, windows, device_type="cpu"), build(shape)
     measured = [
         allocator_peak(train_two_steps, model, shape, windows, precision),
