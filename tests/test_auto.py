@@ -17,7 +17,8 @@ from varicast.evaluation.backtest import backtest
 from varicast.inference.checkpoint import Checkpoint
 from varicast.inference.intervals import independent_horizons
 from varicast.inference.weighting import fit_weights
-from varicast.models import chronos, ets, extras
+from varicast.models import chronos, ets
+from varicast.models.base import extras
 from varicast.runs.folder import read_records
 
 TASK = ["pred_len=6", "dataset.max_windows=6", "jobs=0", "logger=none", "trainer.max_steps=2"]

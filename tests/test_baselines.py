@@ -16,8 +16,9 @@ from varicast.errors import UserError
 from varicast.layers.convolution import Decomposition
 from varicast.layers.linear import TimeLinear
 from varicast.layers.norm import AffineInstanceNorm
-from varicast.models import arima, extras
+from varicast.models import arima
 from varicast.models.autoformer import AutoCorrelation
+from varicast.models.base import extras
 from varicast.models.fedformer import FourierBlock, FourierCrossAttention, Modes, WeightedModes
 from varicast.models.film import Expert
 from varicast.models.patchtst import AccumulatingAttention

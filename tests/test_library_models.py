@@ -13,7 +13,8 @@ import varicast
 from varicast.errors import UserError
 from varicast.evaluation.backtest import backtest
 from varicast.inference.checkpoint import Checkpoint
-from varicast.models import chronos, extras
+from varicast.models import chronos
+from varicast.models.base import extras
 from varicast.reporting.results import Results
 from varicast.reporting.runs import Runs
 from varicast.runs.folder import read_records

@@ -10,8 +10,8 @@ from torch.testing import assert_close
 from varicast.batch import DataShape, Prediction
 from varicast.models.arima import Arima
 from varicast.models.base import Model, as_model
-from varicast.models.independent import Independent
-from varicast.models.normalised import Normalised
+from varicast.models.wrappers.independent import Independent
+from varicast.models.wrappers.normalised import Normalised
 
 SHAPE = DataShape(variates=3, seq_len=24, pred_len=4)
 WRAPPERS = [Normalised, Independent, lambda net: Normalised(Independent(net))]

@@ -1,1 +1,1 @@
-_target_: varicast.models.ablations.Baseline
+_target_: varicast.layers.ablations.Baseline

@@ -1,4 +1,4 @@
-_target_: varicast.models.ablations.TokenAblation
+_target_: varicast.layers.ablations.TokenAblation
 time_tokens: false
 frequency_tokens: true
 low_rank_attention: false

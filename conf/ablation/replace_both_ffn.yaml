@@ -1,3 +1,3 @@
-_target_: varicast.models.ablations.BlockAblation
+_target_: varicast.layers.ablations.BlockAblation
 across_variates: ffn
 along_time: ffn

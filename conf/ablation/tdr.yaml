@@ -1,4 +1,4 @@
-_target_: varicast.models.ablations.TokenAblation
+_target_: varicast.layers.ablations.TokenAblation
 time_tokens: true
 frequency_tokens: false
 low_rank_attention: false

@@ -1,1 +1,1 @@
-_target_: varicast.models.naive.SeasonalNaive
+_target_: varicast.models.seasonal_naive.SeasonalNaive

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from varicast.batch import Batch, DataShape
 from varicast.models.base import Model
-from varicast.models.extras import require_extra
+from varicast.models.base.extras import require_extra
 
 
 class Arima(Model):

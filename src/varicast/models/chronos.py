@@ -17,7 +17,7 @@ from varicast.errors import describe
 from varicast.files import file_checksum
 from varicast.layers.fast import fast_layers
 from varicast.models.base import Model
-from varicast.models.extras import require_extra
+from varicast.models.base.extras import require_extra
 
 _FILES = ("*.json", "*.safetensors")
 _UNIVARIATE = ("ChronosPipeline", "ChronosBoltPipeline")

@@ -13,7 +13,7 @@ from varicast.layers.embedding import sinusoids
 from varicast.layers.kernels.exact import FullAttention
 from varicast.layers.parts import Parts
 from varicast.models.base import Model
-from varicast.models.options import Rate
+from varicast.models.base.options import Rate
 
 
 class Routers(nn.Module):

@@ -11,7 +11,7 @@ from varicast.batch import Batch, DataShape
 from varicast.layers.folded import Folded
 from varicast.layers.precision import in_fp32
 from varicast.models.base import Model
-from varicast.models.options import Rate
+from varicast.models.base.options import Rate
 
 _SCALES = (0.01, 0.1, 1, 5, 10, 20, 50, 100)
 

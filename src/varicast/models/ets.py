@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import expit
 
 from varicast.batch import DataShape
-from varicast.models.extras import require_extra
-from varicast.models.statistical import StatisticalModel, Values
+from varicast.models.base.extras import require_extra
+from varicast.models.base.statistical import StatisticalModel, Values
 
 
 class Ets(StatisticalModel):

@@ -9,9 +9,9 @@ from varicast.layers.attention import head_shape
 from varicast.layers.blocks import Activation
 from varicast.layers.embedding import Embed
 from varicast.layers.parts import Parts
-from varicast.models.decomposing import DecomposingTransformer, Mixers
-from varicast.models.options import LabelLen, Rate
-from varicast.models.stepwise import known_steps, step_embedding
+from varicast.models.base.decomposing import DecomposingTransformer, Mixers
+from varicast.models.base.options import LabelLen, Rate
+from varicast.models.base.stepwise import known_steps, step_embedding
 
 
 class Modes(nn.Module):

@@ -25,7 +25,7 @@ from varicast.layers.seasons import SeasonalProfile
 from varicast.layers.static import StaticEmbedding
 from varicast.layers.step_head import QUANTILES, StepFeatures, StepHead
 from varicast.models.base import Model, ScoredBatch
-from varicast.models.options import Rate
+from varicast.models.base.options import Rate
 
 View = Literal["normalised", "anchored", "raw", "scaled"]
 _HARMONICS = 4

@@ -11,6 +11,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape
+from varicast.layers.ablations import Ablation, TokenAblation, ablation_of
 from varicast.layers.attention import SelfAttention
 from varicast.layers.blocks import Block, FeedForward, Residual
 from varicast.layers.convolution import moving_average, patches
@@ -18,9 +19,8 @@ from varicast.layers.cosine import CosineTransform
 from varicast.layers.kernels.exact import FullAttention
 from varicast.layers.norm import InstanceNorm, TokenBatchNorm
 from varicast.layers.precision import in_fp32
-from varicast.models.ablations import Ablation, TokenAblation, ablation_of
 from varicast.models.base import Model
-from varicast.models.options import Rate
+from varicast.models.base.options import Rate
 
 Count = NonNegativeInt | Literal["auto"]
 

@@ -11,9 +11,9 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from varicast.batch import Batch, DataShape, Prediction
+from varicast.layers.lag_features import StepFeatures, step_features
 from varicast.models.base import DrawWindows, Model
-from varicast.models.extras import require_extra
-from varicast.models.lag_features import StepFeatures, step_features
+from varicast.models.base.extras import require_extra
 
 _FEWEST_STEPS = 6
 _CELLS_AT_ONCE = 1 << 16

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from varicast.batch import DataShape
 from varicast.layers.recurrent import AutocastSafeLSTM
-from varicast.models.options import Rate
-from varicast.models.summarising import Summarising
+from varicast.models.base.options import Rate
+from varicast.models.base.summarising import Summarising
 
 
 class LastState(nn.Module):

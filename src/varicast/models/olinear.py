@@ -14,7 +14,7 @@ from varicast.layers.linear import LinearMap
 from varicast.layers.norm import AffineInstanceNorm
 from varicast.layers.parts import Parts
 from varicast.models.base import Model
-from varicast.models.options import Rate
+from varicast.models.base.options import Rate
 
 _LEAST_VARIANCE = 1e-4
 

@@ -15,7 +15,7 @@ from varicast.layers.kernels.exact import FullAttention, SoftmaxProduct
 from varicast.layers.norm import InstanceNorm, TokenBatchNorm
 from varicast.layers.parts import Parts
 from varicast.models.base import Model
-from varicast.models.options import Rate
+from varicast.models.base.options import Rate
 
 
 class AccumulatingAttention(Kernel):

@@ -6,7 +6,7 @@ from varicast.batch import Batch, DataShape
 from varicast.layers.linear import TimeLinear
 from varicast.layers.norm import AffineInstanceNorm
 from varicast.models.base import Model
-from varicast.models.options import Rate
+from varicast.models.base.options import Rate
 
 
 class RLinear(Model):

@@ -9,7 +9,7 @@ from varicast.layers.blocks import Block, Stack, mlp
 from varicast.layers.norm import InstanceNorm
 from varicast.layers.parts import Parts
 from varicast.models.base import Model
-from varicast.models.options import Rate
+from varicast.models.base.options import Rate
 
 
 class StochasticPooling(nn.Module):

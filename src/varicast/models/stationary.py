@@ -15,8 +15,8 @@ from varicast.layers.kernels.exact import FullAttention
 from varicast.layers.norm import InstanceNorm
 from varicast.layers.parts import Parts
 from varicast.models.base import Model
-from varicast.models.options import LabelLen, Rate
-from varicast.models.stepwise import StepDecoder, known_steps, step_embedding
+from varicast.models.base.options import LabelLen, Rate
+from varicast.models.base.stepwise import StepDecoder, known_steps, step_embedding
 
 
 class DestationaryAttention(FullAttention):

@@ -8,8 +8,8 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from varicast.batch import DataShape
-from varicast.models.options import Rate
-from varicast.models.summarising import Summarising
+from varicast.models.base.options import Rate
+from varicast.models.base.summarising import Summarising
 
 
 class Level(nn.Module):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from varicast.batch import DataShape
-from varicast.models.extras import require_extra
-from varicast.models.statistical import StatisticalModel, Values
+from varicast.models.base.extras import require_extra
+from varicast.models.base.statistical import StatisticalModel, Values
 
 
 class Theta(StatisticalModel):

@@ -9,7 +9,7 @@ from varicast.layers.linear import LinearMap
 from varicast.layers.norm import InstanceNorm
 from varicast.layers.static import StaticEmbedding
 from varicast.models.base import Model
-from varicast.models.options import Rate
+from varicast.models.base.options import Rate
 
 
 class DenseBlock(nn.Module):

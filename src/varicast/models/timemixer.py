@@ -17,7 +17,7 @@ from varicast.layers.convolution import Decomposition
 from varicast.layers.embedding import StepEmbedding
 from varicast.layers.norm import AffineInstanceNorm
 from varicast.models.base import Model
-from varicast.models.options import Rate
+from varicast.models.base.options import Rate
 
 
 class AlongTime(nn.Linear):

@@ -12,8 +12,8 @@ from varicast.layers.embedding import Embed
 from varicast.layers.linear import TimeLinear
 from varicast.layers.norm import InstanceNorm
 from varicast.models.base import Model
-from varicast.models.options import Rate
-from varicast.models.stepwise import step_embedding
+from varicast.models.base.options import Rate
+from varicast.models.base.stepwise import step_embedding
 
 
 class Inception(nn.Module):

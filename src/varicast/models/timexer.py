@@ -17,7 +17,7 @@ from varicast.layers.kernels.exact import FullAttention
 from varicast.layers.norm import InstanceNorm
 from varicast.layers.parts import Parts
 from varicast.models.base import Model
-from varicast.models.options import Rate
+from varicast.models.base.options import Rate
 
 
 class GlobalAttention(nn.Module):

@@ -12,7 +12,7 @@ from varicast.layers.cycle import CycleLength, LearnedCycle
 from varicast.layers.kernels.exact import FullAttention
 from varicast.layers.norm import InstanceNorm
 from varicast.models.base import Model
-from varicast.models.options import Rate
+from varicast.models.base.options import Rate
 
 
 class TQNet(Model):

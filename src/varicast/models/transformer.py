@@ -10,18 +10,18 @@ from pydantic import PositiveInt
 from torch import nn
 
 from varicast.batch import DataShape
+from varicast.layers.ablations import Ablation, BlockAblation, ablation_of
 from varicast.layers.attention import Kernel
 from varicast.layers.blocks import Activation, Stack
 from varicast.layers.convolution import Distil
 from varicast.layers.embedding import Embed
 from varicast.layers.kernels.exact import FullAttention
 from varicast.layers.parts import Parts
-from varicast.models.ablations import Ablation, BlockAblation, ablation_of
-from varicast.models.independent import Independent
-from varicast.models.inverted import InvertedTransformer
-from varicast.models.normalised import Normalised
-from varicast.models.options import LabelLen, Rate
-from varicast.models.stepwise import StepDecoder, known_steps, step_embedding
+from varicast.models.base.options import LabelLen, Rate
+from varicast.models.base.stepwise import StepDecoder, known_steps, step_embedding
+from varicast.models.itransformer import InvertedTransformer
+from varicast.models.wrappers.independent import Independent
+from varicast.models.wrappers.normalised import Normalised
 
 
 def transformer(

@@ -13,8 +13,8 @@ from varicast.batch import Batch, DataShape, pick
 from varicast.errors import UserError
 from varicast.layers.embedding import Embed
 from varicast.models.base import Model, ScoredBatch
-from varicast.models.options import LabelLen
-from varicast.models.stepwise import known_steps
+from varicast.models.base.options import LabelLen
+from varicast.models.base.stepwise import known_steps
 
 # The library sizes its calendar layers by these letters.
 _FREQ_BY_FEATURES = {6: "s", 5: "t", 4: "h", 3: "d", 2: "w", 1: "m", 0: "h"}

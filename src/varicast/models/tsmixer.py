@@ -10,7 +10,7 @@ from varicast.batch import Batch, DataShape
 from varicast.layers.blocks import FeedForward
 from varicast.layers.norm import AffineInstanceNorm
 from varicast.models.base import Model
-from varicast.models.options import Rate
+from varicast.models.base.options import Rate
 
 
 class CellNorm(nn.BatchNorm1d):

@@ -11,7 +11,9 @@ Stored = dict[str, Any]
 Steps = Mapping[int, Callable[[Stored], Stored]]
 """By format, the function that makes the next one of it."""
 
-MOVED_TARGETS: dict[str, str] = {}
+MOVED_TARGETS = {
+    "varicast.models.naive.SeasonalNaive": "varicast.models.seasonal_naive.SeasonalNaive",
+}
 """The old dotted path of a model or a part, to today's."""
 ADDED_OPTIONS: dict[str, Stored] = {
     "varicast.models.itransformer_plus.ITransformerPlus": {"step_heads": 0},
@@ -76,7 +78,7 @@ def _with_group_nodes(model: Stored) -> Stored:
         elif name != "baseline":
             tokens = {"time_tokens": name != "fdr", "frequency_tokens": name != "tdr"}
             kind, components = "TokenAblation", tokens | {"low_rank_attention": False}
-        nodes["ablation"] = {"_target_": f"varicast.models.ablations.{kind}", **components}
+        nodes["ablation"] = {"_target_": f"varicast.layers.ablations.{kind}", **components}
     return model | nodes
 
 

@@ -12,7 +12,7 @@ from varicast.layers.embedding import StepEmbedding
 from varicast.layers.parts import Parts
 from varicast.layers.precision import in_fp32
 from varicast.models.base import Model
-from varicast.models.stepwise import decoder_inputs
+from varicast.models.base.stepwise import decoder_inputs
 
 
 class Mixers(NamedTuple):

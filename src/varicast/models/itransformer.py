@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape
+from varicast.layers.ablations import BlockAblation
 from varicast.layers.attention import Kernel
 from varicast.layers.blocks import Stack
 from varicast.layers.parts import Parts
 from varicast.layers.static import StaticEmbedding
-from varicast.models.ablations import BlockAblation
 from varicast.models.base import Model
 
 

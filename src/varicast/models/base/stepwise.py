@@ -12,7 +12,7 @@ from varicast.batch import Batch, DataShape
 from varicast.layers.blocks import Stack
 from varicast.layers.embedding import Embed, StepEmbedding
 from varicast.models.base import Model
-from varicast.models.options import LabelLen
+from varicast.models.base.options import LabelLen
 
 
 def step_embedding(
