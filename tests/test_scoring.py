@@ -14,7 +14,7 @@ from pytest import approx
 
 import varicast
 from varicast.data.scaler import Scaler
-from varicast.evaluation.metrics import ForecastErrors
+from varicast.evaluation.metrics import ForecastErrors, Truth
 
 
 def dated(freq="h", **columns):
@@ -128,10 +128,12 @@ def test_metrics_equal_their_definitions_and_skip_zero_truths():
     truth = rng.integers(0, 5, size=(50, 7, 3)).astype(float)
     forecast = truth + rng.normal(size=truth.shape)
     scaler = Scaler(mean=np.array([2.0, 0.7, 1 / 3]), deviation=np.array([1.0, 0.3, 9.0]))
-    errors = ForecastErrors(scaler, relative=True, masked=False)
+    errors = ForecastErrors(scaler.deviation, relative=True)
+    zero = torch.from_numpy(scaler.apply(np.zeros((1, 1, 3))))
     for part in (slice(0, 32), slice(32, None)):
         guess, actual = (torch.from_numpy(scaler.apply(x[part])) for x in (forecast, truth))
-        errors.update(guess, actual, torch.zeros(len(guess), dtype=int), torch.ones(len(guess), 3))
+        scales, series = torch.ones(len(guess), 3), torch.zeros(len(guess), dtype=int)
+        errors.update(guess, Truth.of(actual, zero, scales, series, masked=False))
     found = errors.compute()
 
     standardised = [(x - scaler.mean) / scaler.deviation for x in (forecast, truth)]

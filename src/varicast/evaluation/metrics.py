@@ -1,20 +1,23 @@
 """Scores from running sums, so that no forecast is stored and the batch size cannot matter."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from varicast.data.scaler import Floats, Scaler
+from varicast.data.scaler import Floats
 from varicast.data.timeline import blocks, ranges
 from varicast.data.windows import WindowStore
 from varicast.inference.predictor import Predictor
 
 PINBALL_LEVEL = 80
 """The interval whose bounds are the quantiles 0.1 and 0.9."""
+
+_SCALES: WeakKeyDictionary[WindowStore, NDArray[np.float32]] = WeakKeyDictionary()
 
 
 def summing_device(device: torch.device) -> torch.device:
@@ -27,10 +30,12 @@ def total(values: Tensor) -> Tensor:
 
 
 def seasonal_scales(store: WindowStore) -> NDArray[np.float32]:
-    """[rows, targets]: the mean absolute seasonal difference of each series up to and with a row.
+    """MASE's denominators [rows, targets]: the mean absolute seasonal difference up to each row.
 
     It is standardised, and 0 where there is none. No difference is taken across a long gap.
     """
+    if store in _SCALES:
+        return _SCALES[store]
     panel, lag, targets = store.series, store.shape.period, np.array(store.shape.scored)
     scales = np.zeros((len(panel), len(targets)), np.float32)
     breaks = np.array(panel.breaks, np.int64)
@@ -44,7 +49,42 @@ def seasonal_scales(store: WindowStore) -> NDArray[np.float32]:
         scales[rows[:, lag:], columns] = (
             means / store.scaler.of(series).deviation[..., targets[columns]]
         )
+    _SCALES[store] = scales
     return scales
+
+
+class Truth(NamedTuple):
+    """A batch's true values, with what the scores of all its forecasts share."""
+
+    values: Tensor
+    """[B, N, T], as they lie in memory. NaN where one is missing."""
+    missing: Tensor | None
+    counts: Tensor
+    """[B, N]: the values that are known."""
+    zero: Tensor
+    """[B, N, 1]: what 0 in original units is after standardising."""
+    size: Tensor
+    """[B, N, T]: the distance from `zero`."""
+    weight: Tensor
+    """[B, N]: 1 over the seasonal scale, or 0 where there is none."""
+    series: Tensor
+
+    @classmethod
+    def of(
+        cls, values: Tensor, zero: Tensor, scales: Tensor, series: Tensor, *, masked: bool
+    ) -> Self:
+        """From `values` [B, T, N] and `zero` [B, 1, N]. `masked` says whether any can be NaN."""
+        values, zero = values.mT, zero.mT
+        missing, count = None, torch.full_like(scales, values.shape[-1])
+        if masked:
+            missing = values.isnan()
+            count -= missing.sum(-1)
+        weight = torch.where(scales > 0, 1 / scales, 0)
+        return cls(values, missing, count, zero, (values - zero).abs_(), weight, series)
+
+    def known(self, errors: Tensor) -> Tensor:
+        """Set `errors` to 0 where the truth is missing, in place."""
+        return errors if self.missing is None else errors.masked_fill_(self.missing, 0)
 
 
 class ForecastErrors:
@@ -53,55 +93,50 @@ class ForecastErrors:
     With `relative`, also those of MAPE and MSPE, without the entries whose truth is 0.
     """
 
-    def __init__(self, scaler: Scaler, *, relative: bool, masked: bool) -> None:
-        """`scaler` is that of the targets. `masked` says whether any truth can be missing."""
-        self._relative, self._masked = relative, masked
-        self._deviation = np.atleast_2d(scaler.deviation)  # [S, N]
-        # Scaled exactly as the data is, so that a true 0 is recognised after rounding.
-        zero = np.atleast_2d(scaler.apply(np.zeros_like(scaler.mean)))
-        self._zero = torch.from_numpy(zero)[..., None]
+    def __init__(self, deviation: Floats, *, relative: bool = False) -> None:
+        """`deviation` is the scaler's, of the targets."""
+        self._relative = relative
+        self._deviation = np.atleast_2d(deviation)  # [S, N]
         self._windows = 0
         self._names: list[str] = []
 
     def update(
-        self,
-        forecast: Tensor,
-        truth: Tensor,
-        series: Tensor,
-        scales: Tensor,
-        bounds: tuple[Tensor, Tensor] | None = None,
+        self, forecast: Tensor, truth: Truth, bounds: tuple[Tensor, Tensor] | None = None
     ) -> None:
-        """Add a batch [B, T, N] of the `series` [B]. Entries whose truth is NaN do not count.
+        """Add a batch [B, T, N], with its `bounds` at the `PINBALL_LEVEL`.
 
-        `scales` [B, N] are the `seasonal_scales`, and `bounds` are at the `PINBALL_LEVEL`.
+        Passes over memory are what this costs, so temporaries are overwritten where they can be.
         """
-        forecast, truth = forecast.mT, truth.mT  # [B, N, T], as they lie in memory
-        self._zero = self._zero.to(truth.device)
-        error, zero = (truth - forecast).abs_(), self._zero[series]
-        count = torch.full_like(scales, truth.shape[-1])
-        if self._masked:
-            error.masked_fill_(missing := truth.isnan(), 0)
-            count -= missing.sum(-1)
-        size, weight = (truth - zero).abs_(), torch.where(scales > 0, 1 / scales, 0)
-        sums = {"values": count, "absolute": error.sum(-1), "squared": error.square().sum(-1)}
-        sums["smape"] = 2 * (error / (size + (forecast - zero).abs_())).nansum(-1)  # 0 / 0 is 0
-        sums |= {"scaled_values": count * (scales > 0), "mase": sums["absolute"] * weight}
+        forecast = forecast.mT
+        error = truth.known((truth.values - forecast).abs_())
+        absolute, sizes = error.sum(-1), truth.size + (forecast - truth.zero).abs_()
+        sums = {
+            "values": truth.counts,
+            "absolute": absolute,
+            "smape": 2 * torch.div(error, sizes, out=sizes).nansum(-1),  # 0 / 0 is 0
+            "scaled_values": truth.counts * (truth.weight > 0),
+            "mase": absolute * truth.weight,
+        }
         if bounds:
             low, high = (bound.mT for bound in bounds)
             # Twice the pinball loss at 0.1 and at 0.9. At 0.5 it is the absolute error.
-            outer = (truth - low).abs_().add_((truth - high).abs_()).sub_(high - low, alpha=0.8)
-            sums["pinball"] = (outer.nansum(-1) + sums["absolute"]) * weight / 3
+            outside = truth.values.clamp(low, high).sub_(truth.values).abs_()
+            outer = 2 * truth.known(outside).sum(-1) + 0.2 * truth.known(high - low).sum(-1)
+            sums["pinball"] = (outer + absolute) * truth.weight / 3
         if self._relative:
-            for unit, true in (("", truth.abs()), ("original_", size)):
-                counted = true.nan_to_num_(0).sign()
-                ratio = (error * counted).div_(true.clamp_(min=torch.finfo(true.dtype).tiny))
-                for name, x in (("mape", ratio), ("mspe", ratio.square()), ("nonzero", counted)):
-                    sums[unit + name] = x.sum(-1)
+            for unit, size in (("", truth.values.abs()), ("original_", truth.size)):
+                inverse = size.reciprocal().nan_to_num_(0, posinf=0)
+                sums[f"{unit}nonzero"] = inverse.sign().sum(-1)
+                ratio = inverse.mul_(error)
+                sums[f"{unit}mape"] = ratio.sum(-1)
+                sums[f"{unit}mspe"] = ratio.square_().sum(-1)
+        sums["squared"] = error.square_().sum(-1)
         # Within a window in fp32, across windows in fp64.
-        added = torch.stack(list(sums.values()), 1).to(summing_device(truth.device)).double()
+        added = torch.stack(list(sums.values()), 1).to(summing_device(error.device)).double()
         if not self._windows:
-            self._names, self._sums = list(sums), added.new_zeros(len(self._zero), *added.shape[1:])
-        self._sums.index_add_(0, series.to(added.device), added)
+            self._names = list(sums)
+            self._sums = added.new_zeros(len(self._deviation), *added.shape[1:])
+        self._sums.index_add_(0, truth.series.to(added.device), added)
         self._windows += len(error)
 
     def means(self, axis: int | tuple[int, ...]) -> dict[str, Floats]:
@@ -167,13 +202,14 @@ class Coverage:
         self._counts = torch.zeros(windows, len(self.LEVELS) + 1, dtype=torch.int64, device=device)
         self._seen = 0
 
-    def update(self, predictor: Predictor, ratios: Tensor) -> None:
-        """Add errors in spreads, [B, T, N]. NaN is within no interval, and is not counted."""
+    def update(self, predictor: Predictor, ratios: Tensor, truth: Truth) -> None:
+        """Add errors in spreads, [B, T, N]. NaN is within no interval."""
         if predictor is not self._predictor:
             self._predictor = predictor
-            self._radii = [predictor.radius(level).T.contiguous() for level in self.LEVELS]
-        counted = [*(ratios.mT <= radius for radius in self._radii), ~ratios.mT.isnan()]
-        counts = torch.stack([x.sum((1, 2), dtype=torch.int32) for x in counted], 1)
+            self._radii = [predictor.radius(level).T for level in self.LEVELS]
+        inside = torch.empty_like(ratios.mT)  # floats are compared and summed faster than booleans
+        counted = [torch.le(ratios.mT, radius, out=inside).sum(-1) for radius in self._radii]
+        counts = torch.stack([*counted, truth.counts], 1).long().sum(-1)
         self._counts[self._seen : self._seen + len(counts)] = counts
         self._seen += len(counts)
 

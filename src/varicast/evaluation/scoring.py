@@ -1,5 +1,6 @@
 """The one loop that scores a predictor."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Iterable
@@ -19,8 +20,8 @@ from varicast.evaluation.metrics import (
     PINBALL_LEVEL,
     Coverage,
     ForecastErrors,
+    Truth,
     seasonal_scales,
-    total,
 )
 from varicast.inference.predictor import Predictor
 
@@ -68,15 +69,14 @@ def evaluate(
 ) -> Evaluation:
     """Score every window. `held_out` adds MAPE, MSPE and the coverage of the intervals."""
     store, shape = windows.store, windows.store.shape
-    errors, naive, seasonal = (
-        ForecastErrors(store.scaler.select(shape.scored), relative=own, masked=store.masked)
-        for own in (held_out, False, False)
-    )
+    deviation = store.scaler.select(shape.scored).deviation
+    errors = ForecastErrors(deviation, relative=held_out)
+    naive, seasonal = ForecastErrors(deviation), ForecastErrors(deviation)
     all_scales = torch.from_numpy(seasonal_scales(store)).to(predictor.device)
     # Validation on a share of the variates has no intervals: they belong to the whole set.
     bounded = shape == predictor.shape
     coverage = Coverage(len(windows), predictor.device)
-    losses: Any = 0
+    losses = 0.0
     spans, started = [], time.perf_counter()
     batches = (
         (current, sample)
@@ -87,31 +87,31 @@ def evaluate(
     for current, (batch, future) in tqdm(
         batches, "scoring", count, unit="batch", leave=False, disable=hidden
     ):
-        prediction, truth = current(batch), current.truth(batch, future)
+        prediction, values = current(batch), current.truth(batch, future)
         assert batch.series is not None
-        origins = store.origins(batch)
-        against = truth, batch.series, all_scales[origins - 1]
-        bounds = current.interval(batch, prediction, PINBALL_LEVEL) if bounded else None
-        errors.update(prediction.point, *against, bounds)
+        origins, zero = store.origins(batch), pick(batch.zero_level(), shape.targets)
+        truth = Truth.of(values, zero, all_scales[origins - 1], batch.series, masked=store.masked)
+        spread = current.spread(batch, prediction)
+        bounds = current.interval(batch, prediction, PINBALL_LEVEL, spread) if bounded else None
+        errors.update(prediction.point, truth, bounds)
         if baselines:
-            naive.update(pick(batch.past[:, -1:], shape.targets), *against)
+            naive.update(pick(batch.past[:, -1:], shape.targets), truth)
             repeated = store.inputs_at(store.seasonal_rows(origins))
-            seasonal.update(pick(repeated, shape.targets), *against)
+            seasonal.update(pick(repeated, shape.targets), truth)
         if held_out:
-            ratios = current.spread(batch, prediction).ratios(truth - prediction.point)
-            coverage.update(current, ratios)
+            coverage.update(current, spread.ratios(values - prediction.point), truth)
         if loss:
-            losses += total(~truth.mT.isnan()).sum() * loss(prediction, truth).item()
+            losses += truth.counts.long().sum().item() * loss(prediction, values).item()
         if observer:
-            observer(batch, prediction, truth)
+            observer(batch, prediction, values)
         before, started = started, time.perf_counter()
-        spans.append(1e3 * (started - before) * windows.batch_size / len(truth))
+        spans.append(1e3 * (started - before) * windows.batch_size / len(values))
 
     scores = errors.compute() | by_target(errors, store)
     if held_out:
         scores["coverage"] = coverage.compute()
     if loss:
-        scores["loss"] = float(losses / scores["values"])
+        scores["loss"] = losses / scores["values"] if scores["values"] else math.nan
     steady = spans[1 + _WARM_UP :] or spans[1:]
     step_ms = round(statistics.median(steady), 3) if steady else None
     others = {"naive": naive.compute(), "seasonal_naive": seasonal.compute()} if baselines else {}

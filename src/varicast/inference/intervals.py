@@ -51,7 +51,7 @@ def independent_horizons(series: Rows, positions: Rows, pred_len: int) -> float:
 
 def _piecewise(x: Tensor, xs: Knots, ys: Knots) -> Tensor:
     """The line through (0, 0) and the rising knots (xs, ys), continued past the last of them."""
-    y = x / xs[0] * ys[0]
+    y = x * (ys[0] / xs[0])
     for i in range(1, len(xs)):
         slope = (ys[i] - ys[i - 1]) / (xs[i] - xs[i - 1])
         y = torch.where(x > xs[i - 1], ys[i - 1] + (x - xs[i - 1]) * slope, y)
@@ -98,8 +98,10 @@ class Spread(NamedTuple):
 
     def widths(self, ratio: Tensor) -> tuple[Tensor, Tensor]:
         """How far `ratio` spreads reach below the forecast, and above it."""
-        below, above = (_piecewise(ratio, ratios, distances) for distances, ratios in self)
-        return below, above
+        above = _piecewise(ratio, *reversed(self.above))
+        if self.below is self.above:
+            return above, above
+        return _piecewise(ratio, *reversed(self.below)), above
 
 
 def _quantiles(ratios: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -178,4 +180,5 @@ class Intervals:
             )
         upper = int(np.searchsorted(LEVELS, level))
         share = (level - LEVELS[upper - 1]) / (LEVELS[upper] - LEVELS[upper - 1])
-        return self.quantiles[upper - 1].lerp(self.quantiles[upper], share)
+        radius = self.quantiles[upper - 1].lerp(self.quantiles[upper], share)
+        return radius.T.contiguous().T  # time is the last axis in memory, as in a batch

@@ -107,9 +107,11 @@ class Predictor:
             raise ValueError("The predictor is not calibrated.")
         return self.intervals.radius(level).to(self.device)
 
-    def interval(self, batch: Batch, prediction: Prediction, level: float) -> tuple[Tensor, Tensor]:
+    def interval(
+        self, batch: Batch, prediction: Prediction, level: float, spread: Spread | None = None
+    ) -> tuple[Tensor, Tensor]:
         """The bounds [B, T, targets] that should hold `level` percent of the values."""
-        below, above = self.spread(batch, prediction).widths(self.radius(level))
+        below, above = (spread or self.spread(batch, prediction)).widths(self.radius(level))
         return _floored(prediction.point - below, batch), prediction.point + above
 
 
