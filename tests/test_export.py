@@ -202,7 +202,8 @@ def test_calendar_features_are_those_of_pandas():
 
 
 @pytest.mark.parametrize(
-    "name", ["250ms", "15min", "W-SUN", "ME", "QS", "B", "2B", "h Mon-Fri 09:30-15:30", "5", "0.1"]
+    "name",
+    ["250ms", "15min", "W-SUN", "ME", "QS", "SME", "B", "2B", "h Mon-Fri 09:30-15:30", "5", "0.1"],
 )
 def test_ticks_are_those_of_the_step(name):
     step = Step(name)

@@ -246,6 +246,14 @@ def named(months, times):
         (MONTHS, lambda t: {"Mois": named(FRENCH, t) + t.strftime("-%y")}),
         (MONTHS, lambda t: {"Year": t.year, "Period": t.strftime("M%m")}),
         (MONTHS, lambda t: {"Año": t.year, "Nombre": named(SPANISH, t)}),
+        (MONTHS[::6], lambda t: {"period": [f"{x.year}-H{1 + x.month // 7}" for x in t]}),
+        (MONTHS[::6], lambda t: {"when": [f"S{1 + x.month // 7} {x.year}" for x in t]}),
+        (MONTHS[::6], lambda t: {"year": t.year, "half": 1 + t.month // 7}),
+        (WEEKS, lambda t: {"semaine": t.strftime("%G-S%V")}),
+        (WEEKS, lambda t: {"week": [f"{int(x):,}" for x in t.strftime("%G%V")]}),
+        (MONTHS, lambda t: {"month": [f"{int(x):,}" for x in t.strftime("%Y%m")]}),
+        (MONTHS, lambda t: {"year": [f"{x:,}" for x in t.year], "month": t.month}),
+        (DAYS, lambda t: {"date": [f"{x:,}" for x in (t - pd.Timestamp("1899-12-30")).days]}),
         (MONTHS[::3], lambda t: {"quarter": [f"Q{x.quarter} {x.year}" for x in t]}),
         (MONTHS[::3], lambda t: {"TIME_PERIOD": [f"{x.year}-Q{x.quarter}" for x in t]}),
     ],
@@ -261,6 +269,65 @@ def test_weeks_that_begin_on_sunday():
     weeks = [(2014, week) for week in range(30, 54)] + [(2015, week) for week in range(1, 9)]
     panel, _ = panel_of(pd.DataFrame(weeks, columns=["MMWR Year", "MMWR Week"]).assign(x=noise(32)))
     assert (len(panel), following(panel)) == (32, ["2015-03-01"])
+
+
+@pytest.mark.parametrize(
+    ("times", "name", "period"),
+    [
+        (pd.date_range("2021", periods=73, freq="SMS"), "SMS", 24),
+        (pd.date_range("2021", periods=15, freq="SME"), "SME", 24),
+        (pd.date_range("1965", periods=15, freq="SMS-16"), "M 1,16", 24),
+        (MONTHS.repeat(3) + pd.to_timedelta([0, 10, 20] * 48, "D"), "M 1,11,21", 36),
+        (pd.date_range("2021", periods=30, freq="14D"), "14D", 26),
+    ],
+)
+def test_days_of_the_month(times, name, period):
+    panel, _ = panel_of(pd.DataFrame({"date": times[:-1], "x": noise(len(times) - 1)}))
+    assert (panel.schema.freq, panel.step.period) == (name, period)
+    assert (list(panel.times), following(panel)) == (list(times[:-1]), [f"{times[-1]:%Y-%m-%d}"])
+    assert set(np.diff(panel.step.ticks(panel.clock))) == {1}
+
+
+def test_paydays_that_move_off_weekends():
+    paydays = pd.date_range("2021", periods=72, freq="SME")
+    moved = paydays.map(pd.offsets.BDay().rollback)
+    panel, _ = panel_of(pd.DataFrame({"date": moved, "x": noise(72)}))
+    assert list(panel.times) == list(paydays)
+
+
+@pytest.mark.parametrize("layout", ["panel", "wide"])
+def test_sales_without_their_zero_rows(layout):
+    sales = np.random.default_rng(0).poisson([[1], [0.8], [0.1]], (3, 70))
+    sales[:, 0], sales[0, -1], sales[2, -20:] = 1, 2, 0
+    frame = long(DAYS, item=["a", "b", "c"]).assign(y=sales.ravel()).query("y > 0")
+    with pytest.raises(UserError, match=r"dataset\.gaps=zero"):
+        read(frame, layout=layout)
+    assert np.nanmin(read(frame, layout=layout, gaps="missing")[0].values) == 1
+    panel, _ = read(frame, layout=layout, gaps="zero")
+    for found in (panel, tables.read(frame, panel.schema)[0]):
+        assert found.values.T.ravel().tolist() == sales.ravel().tolist()
+    rare, _ = read(frame.query("item == 'c'")[["ds", "y"]], gaps="zero", freq="D")
+    assert rare.values[:, 0].tolist() == np.trim_zeros(sales[2]).tolist()
+
+
+def test_the_horizon_is_not_filled_with_zeros(train_on):
+    frame = long(DAYS, item=["a", "b"]).assign(y=3, price=2.5)
+    frame.loc[frame.ds >= DAYS[-12], "y"] = np.nan
+    frame = frame.drop(index=[126, 127])  # b sold nothing on the last two days
+    run = train_on(frame, "dataset.gaps=zero", "dataset.target=y")["folder"]
+    forecast = varicast.Forecaster.load(run).predict()
+    assert (forecast.y.tolist(), forecast.ds.min()) == ([3] * 12 + [0] * 12, DAYS[-12])
+
+
+def test_options_for_a_later_file_act_or_are_refused():
+    schema = tables.detect(long(DAYS, item=["a", "b"]))
+    later = long(pd.date_range("2024", periods=48, freq="12h"), sku=["a", "b"])
+    with pytest.raises(UserError, match=r"add dataset\.freq=D"):
+        tables.read(later, schema, id_column="sku")
+    panel, _ = tables.read(later, schema, id_column="sku", freq="D", layout="panel")
+    assert (panel.ids.item.tolist(), panel.values[:2, 0].tolist()) == (["a", "b"], [1, 3])
+    with pytest.raises(UserError, match="non_negative is fixed by training"):
+        tables.read(later, schema, non_negative=False)
 
 
 def test_a_weekday_that_moves():
@@ -411,6 +478,8 @@ def test_a_header_of_two_rows(suffix):
         (["21°C", "-3°C"], [21, -3]),
         (["293.1 K", "294 K"], [293.1, 294]),
         (["1.5m", "2m"], [1.5, 2]),
+        (['"12,34,567.5"', '"1,23,456"'], [1_234_567.5, 123_456]),
+        (["$ 5.00", "$ -", "$ 7.00"], [5, 0, 7]),
         (["EUR 5", "6 EUR"], [5, 6]),
         (["2", "<1", "<1", "<1"], [2, 0.5, 0.5, 0.5]),
     ],

@@ -212,6 +212,7 @@ def test_what_is_unclear_is_refused(text, message):
         (daily(998, "1.000", separator=";"), {"decimal": "comma"}, [998, 1000]),
         (daily(0, 4130, -9999, 9, -999), {}, [0, 4130, np.nan, 9]),
         (daily(1, 2, 9999, -9999, 3), {}, [1, 2, np.nan, np.nan, 3]),
+        (daily(4999, 5999, 9999, 4999), {}, [4999, 5999, 9999, 4999]),
         (daily(998, 999, 1003), {}, [998, 999, 1003]),
         (daily("true", "", "False"), {}, [1, np.nan, 0]),
         (daily(1, 2, 3) + "Source: ECB, Frankfurt, 2024\n", {}, [1, 2, 3]),

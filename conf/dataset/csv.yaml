@@ -16,6 +16,7 @@ time_column: null
 day_first: null
 timezone: null
 max_gap: 12
+gaps: null
 id_column: null
 layout: panel
 static: null

@@ -80,6 +80,7 @@ class TableOptions(Section):
     timezone: str | None
     freq: str | None
     max_gap: Annotated[int, Field(ge=0)]
+    gaps: Literal["missing", "zero"] | None = None
     id_column: Names | None
     layout: Literal["panel", "wide"] = "panel"
     static: Names | None = None

@@ -1,5 +1,6 @@
 """Arrange a table's rows as a panel of regular series."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,15 +8,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from varicast.config.schema import TableOptions
 from varicast.errors import UserError, listed
 from varicast.io.grid import Grid, on_grid
 from varicast.io.ids import Ids, few_repeats
 from varicast.io.panel import Panel
-from varicast.io.records import Columns, Records
+from varicast.io.records import Columns, Records, target_columns
 from varicast.io.schema import TableSchema
 from varicast.io.spacing import infer_step, keeps_to, usual_gap
 from varicast.io.steps import Count, Step
 from varicast.io.times import Times
+from varicast.io.zeros import extended_to_present, refuse_omitted_zeros, zeros_in_gaps
 
 
 def blank_rows(columns: Columns, names: Sequence[str]) -> NDArray[np.bool_]:
@@ -58,12 +61,14 @@ def choose_step(
                 "out; dataset.period gives an integer clock its season."
             )
         regular = keeps_to(step, own, observed) or bool(ids and keeps_to(step, times, observed))
-        known = schema.freq is not None
+        trained = schema.freq is not None
         length = float(freq) if isinstance(step, Count) else step.length
-        if not regular and ((known and not schema.resampled) or usual_gap(own) > 1.1 * length):
-            whose = "the model's" if known else "dataset.freq"
+        regular = regular or bool(schema.zero_filled and usual_gap(own) >= length)
+        if not regular and ((trained and not schema.resampled) or usual_gap(own) > 1.1 * length):
+            whose = "the model's" if trained else "dataset.freq"
             found = infer_step(own, observed).name
-            raise UserError(f"The data has a step of {found}, and {whose} is {freq}.")
+            remedy = f" To average it, add dataset.freq={freq}." if usual_gap(own) < length else ""
+            raise UserError(f"The data has a step of {found}, and {whose} is {freq}.{remedy}")
     if regular and schema.pivoted:  # the other series may be read at other moments
         positions = step.positions(times.clock(step), own.clock(step)[0])
         astray = (np.abs(positions - positions.round()) > 0.25) & ~step.closed(times.clock(step))
@@ -109,7 +114,12 @@ def _require_few_repeats(repeats: int, times: Times, schema: TableSchema) -> Non
 
 
 def arrange(
-    records: Records, columns: Columns, schema: TableSchema, max_gap: int, *, training: bool
+    records: Records,
+    columns: Columns,
+    schema: TableSchema,
+    options: TableOptions,
+    *,
+    training: bool,
 ) -> Panel:
     """Sort and grid the rows, and add to the records' notes what that took."""
     times, ids, notes = records.times, records.ids, records.notes
@@ -159,15 +169,10 @@ def arrange(
         notes.append(
             f"{len(labels):,} series, by {', '.join(schema.id_columns)}: {listed(labels)}."
         )
-    grid = on_grid(
-        values,
-        times,
-        ids.codes if ids else None,
-        step,
-        max_gap,
-        resample=schema.resampled,
-        side_by_side=schema.pivoted,
-    )
+    grid = _gridded(values, times, ids, schema, names, options.max_gap)
+    if training and options.gaps is None:
+        targets = _variates_of(target_columns(schema.value_columns, options), names, schema)
+        refuse_omitted_zeros(grid, targets, names)
     if not schema.format1:
         _require_few_repeats(grid.counts["repeated"], times, schema)
 
@@ -181,8 +186,37 @@ def arrange(
             ids=ids.frame,
             static=pd.DataFrame(attributes, ids.frame.index),
         )
-    _describe(grid, times, schema, max_gap, notes)
+    _describe(grid, times, schema, options.max_gap, notes)
     return _with_missing_noted(panel, notes)
+
+
+def _variates_of(columns: Sequence[str], variates: Sequence[str], schema: TableSchema) -> list[int]:
+    wanted = set(columns)
+    return [index for index, name in enumerate(variates) if schema.column_of(name) in wanted]
+
+
+def _gridded(
+    values: NDArray[np.float64],
+    times: Times,
+    ids: Ids | None,
+    schema: TableSchema,
+    variates: Sequence[str],
+    max_gap: int,
+) -> Grid:
+    series = ids.codes if ids else None
+    zeros = _variates_of(schema.zero_filled, variates, schema) if schema.zero_filled else []
+    if zeros and schema.freq and series is not None and not schema.pivoted:
+        values, times, series = extended_to_present(values, times, series, zeros)
+    grid = on_grid(
+        values,
+        times,
+        series,
+        Step(schema.freq or "1"),
+        sys.maxsize if zeros else max_gap,
+        resample=schema.resampled,
+        side_by_side=schema.pivoted,
+    )
+    return zeros_in_gaps(grid, zeros) if zeros else grid
 
 
 def _matrix(frame: pd.DataFrame, columns: Columns) -> NDArray[np.float64]:
@@ -267,7 +301,9 @@ def _describe(
     if merged := grid.counts["merged"]:
         what = f"further rows into steps of {schema.freq}" if schema.resampled else "repeated times"
         notes.append(f"Averaged {merged:,} {what}.")
-    if absent := grid.counts["absent"]:
+    if schema.zero_filled:
+        notes.append(f"Gaps are read as 0 in {listed(schema.zero_filled)}.")
+    elif absent := grid.counts["absent"]:
         notes.append(f"Short gaps: {absent:,} absent row(s) count as missing cells.")
     if len(grid.breaks):
         notes.append(

@@ -13,8 +13,9 @@ Dates = np.ndarray
 """datetime64[us]. Nanoseconds would overflow at a mistyped year."""
 
 _LANGUAGES = "de fr es it pt nl pl cs sv da nb fi tr ru uk ro hu el id".split()  # noqa: SIM905
-# Each known word becomes an English month, a mark for a quarter or a week, or nothing.
+# Each known word becomes an English month, a mark (H, Q or W) for a period, or nothing.
 _ENGLISH = {
+    **dict.fromkeys(("h", "s", "hj", "half"), "H"),
     **dict.fromkeys(("q", "t", "qtr", "quarter", "quartal"), "Q"),
     **dict.fromkeys(("w", "wk", "kw", "cw", "week"), "W"),
     **dict.fromkeys(("m", "st", "nd", "rd", "th", "of", "de", "del", "er", "\u0433", "feira"), ""),
@@ -27,7 +28,8 @@ _MONTHS = (
 )
 _ENGLISH |= {name[:size]: name[:3] for name in _MONTHS for size in (3, 4, None)}
 _SHAPE = re.compile(
-    r"\d{4} (\d\d?|[a-z]{3}|[QW] \d\d?)( \d\d?)?|(\d\d?|[QW] \d\d?|\d Q) \d{4}|[QW] \d\d? \d\d"
+    r"\d{4} (\d\d?|[a-z]{3}|[HQW] \d\d?)( \d\d?)?|(\d\d?|[HQW] \d\d?|\d [HQ]) \d{4}"
+    r"|[QW] \d\d? \d\d"
     r"|(\d\d? \d\d?|(\d\d? )?[a-z]{3}( \d\d?)?) (\d\d|\d{4})|\d\d? [a-z]{3}"
 )
 _FORMATS = (
@@ -135,10 +137,10 @@ def from_text(spellings: list[str]) -> dict[bool | None, Dates]:
         gaps = np.abs(np.diff(months[~np.isnat(months)])) / np.timedelta64(1, "D")
         if len(gaps) and np.median(gaps) < 360 and (_in_order(months) or len(gaps) > 12):
             plain = _first_of(plain, months)
-    text = text.str.replace(r"^(\d) Q", r"Q \1", regex=True)
+    text = text.str.replace(r"^(\d) ([HQ])", r"\2 \1", regex=True)
     text = text.str.replace(r"^([QW] \d+) (\d\d)$", r"\1 20\2", regex=True)
-    text = text.str.replace(r"^([QW] \d+) (\d{4})$", r"\2 \1", regex=True)
-    for mark, build in (("Q", from_quarters), ("W", from_weeks)):
+    text = text.str.replace(r"^([HQW] \d+) (\d{4})$", r"\2 \1", regex=True)
+    for mark, build in (("H", from_halves), ("Q", from_quarters), ("W", from_weeks)):
         parts = text.str.extract(rf"^(\d{{4}}) {mark} (\d+)$").to_numpy(float)
         plain = _first_of(plain, build(*parts.T))
     plain = _first_of(plain, _parse(text, "%G W %V %u"))
@@ -166,6 +168,11 @@ def from_parts(year: np.ndarray, month: np.ndarray | int, day: np.ndarray | int)
     valid = fields.year.between(1000, 9999) & fields.month.between(1, 12) & (fields.day <= 31)
     dates = pd.to_datetime(fields[valid], errors="coerce").reindex(fields.index)
     return dates.to_numpy("datetime64[us]")
+
+
+def from_halves(year: np.ndarray, half: np.ndarray) -> Dates:
+    """S1 and S2 are semesters. With larger numbers, S is for a week (semaine, semana)."""
+    return from_weeks(year, half) if (half > 2).any() else from_quarters(year, 2 * half - 1)
 
 
 def from_quarters(year: np.ndarray, quarter: np.ndarray) -> Dates:

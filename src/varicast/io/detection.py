@@ -22,6 +22,7 @@ from varicast.io.records import (
     category_labels,
     missing_numbers,
     missing_words,
+    target_columns,
     with_ids,
     with_times,
 )
@@ -76,7 +77,8 @@ def detect_schema(table: Table, options: TableOptions) -> tuple[TableSchema, Rec
     columns, categories = _columns(records, [*offered, *static], coded, data, schema, options)
     values = tuple(name for name in columns if name not in static)
     if not values:
-        raise UserError(f"There is no column of numbers. The others: {listed(offered)}.")
+        others = f"Besides time and ids, it has {listed(offered) or 'nothing'}."
+        raise UserError(f"The table has no column of numbers. {others}")
     numeric = [name for name in values if name not in categories]
     sentinels = blank_sentinels(columns, numeric, missing_numbers(options), None, records.notes)
     schema = replace(
@@ -84,6 +86,7 @@ def detect_schema(table: Table, options: TableOptions) -> tuple[TableSchema, Rec
         value_columns=values,
         categories=categories,
         sentinels=sentinels,
+        zero_filled=target_columns(values, options) if options.gaps == "zero" else (),
         bare_ids=len(values) == 1,
     )
     return choose_step(records, blank_rows(columns, values), schema, options.freq), records, columns

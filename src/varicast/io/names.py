@@ -11,6 +11,7 @@ _WORDS = {
     "step": "t d step timestep tick cycle elapsed timeidx timeindex",
     "period": "period periode periodo timeperiod settlementperiod interval",
     "year": "year yr yyyy yy fy jahr annee an ano anno jaar rok ar vuosi год 年",
+    "half": "half halfyear semester semestre halbjahr",
     "quarter": "quarter qtr quartal trimestre kwartaal",
     "month": "month mon mo mnth mm monat mois mes mese maand месяц 月",
     "week": "week wk ww woche kw kalenderwoche semaine semana settimana yearweek yearwk неделя 周",

@@ -22,13 +22,12 @@ MISSING = frozenset(
 ) | {""}
 
 _FORMS = {
-    mark: re.compile(
-        rf"[-+]?([1-9]\d{{0,2}}([{group}]\d{{3}})+|\d+|(?=[{mark}]\d))([{mark}]\d*)?(e[-+]?\d+)?"
-    )
-    for mark, group in ((".", ", '"), (",", ". '"))
+    mark: re.compile(rf"[-+]?([1-9]\d{{0,2}}{groups}|\d+|(?=[{mark}]\d))([{mark}]\d*)?(e[-+]?\d+)?")
+    # India groups by twos above the thousands: 12,34,567.
+    for mark, groups in ((".", r"(,\d\d)*([, ']\d{3})+"), (",", r"([. ']\d{3})+"))
 }
-
-
+# A spreadsheet's accounting format shows 0 as `$ -`. A dash alone is missing, and never gets here.
+_WORDS = {"true": "1", "false": "0", "-": "0"}
 _MULTIPLIERS = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "T": 1e12, "mn": 1e6, "bn": 1e9}
 _MULTIPLIERS |= {"Tsd": 1e3, "Mio": 1e6, "Mrd": 1e9}
 _CURRENCY = r"\s*(?:(?:US|[RAC])?\$|[€£¥₹₩₽%]|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY)\b)\s*"
@@ -41,7 +40,7 @@ def _tidied(cell: str) -> tuple[str, str]:
     text, suffix = re.sub(_CURRENCY, "", text).strip(), ""
     if not re.search(r"\d[eE][-+]?\d+$", text) and (found := _UNIT.fullmatch(text)):
         text, suffix = found[1], found[2].rstrip(".")
-    text = {"true": "1", "false": "0"}.get(text.casefold(), text.casefold())
+    text = _WORDS.get(text.casefold(), text.casefold())
     return re.sub(r"^\((.+)\)$|^(.+)-$", lambda found: f"-{found[1] or found[2]}", text), suffix
 
 

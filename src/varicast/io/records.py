@@ -54,6 +54,16 @@ def missing_numbers(options: TableOptions) -> list[float] | None:
     return [code for code in options.missing if not isinstance(code, str)]
 
 
+def target_columns(names: Sequence[str], options: TableOptions) -> tuple[str, ...]:
+    """Those of the value columns that a run's `dataset.target` names, or else all but the known."""
+    named, future = (
+        {word.casefold() for word in getattr(options, key, None) or ()}
+        for key in ("target", "future")
+    )
+    targets = [name for name in names if name.casefold() in named]
+    return tuple(targets or (name for name in names if name.casefold() not in future))
+
+
 def with_times(
     table: Table, schema: TableSchema, options: TableOptions
 ) -> tuple[Records, TableSchema]:

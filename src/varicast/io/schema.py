@@ -37,6 +37,8 @@ class TableSchema:
     """The labels of each value or static column of text. A label's code is its index."""
     sentinels: tuple[tuple[str, float], ...] = ()
     """Each column with a number that was read as missing in it."""
+    zero_filled: tuple[str, ...] = ()
+    """The columns in which a gap means 0."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """The `dataset.*` keys that were given to the reader."""
     format1: bool = False

@@ -1,4 +1,4 @@
-"""Numbers that stand for "no reading"."""
+"""Sentinels: numbers such as -9999 that stand for a missing value."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -31,41 +31,39 @@ def _stands_apart(value: float, rest: NDArray[np.float64]) -> bool:
     return bool(np.abs(rest - value).min() > (1 if value in _CUSTOMARY else 3) * np.ptp(rest))
 
 
-def _far_out(column: NDArray[np.float64], *, customary_only: bool) -> float | None:
-    """An extreme that lies far beyond the column's other values, and looks like a code."""
-    extremes = [float(np.fmin.reduce(column)), float(np.fmax.reduce(column))]
-    for extreme in extremes:
+def _suspect(column: NDArray[np.float64], *, customary_only: bool) -> tuple[float, bool] | None:
+    """An extreme that lies far beyond the other values, and whether it is surely a sentinel."""
+    for extreme in (float(np.fmin.reduce(column)), float(np.fmax.reduce(column))):
         customary = extreme in _CUSTOMARY
         if not customary and (customary_only or extreme == 0 or not np.isfinite(extreme)):
             continue
-        # A thinned look first, which clears nearly every column.
+        codes = list(_CUSTOMARY) if customary else [extreme]
+        # A sample first, which clears nearly every column.
         for values in [column] if customary else (column[:: 1 + len(column) // 1000], column):
-            rest = values[(values != extreme) & np.isfinite(values)]
-            if customary:
-                rest = rest[~np.isin(rest, list(_CUSTOMARY))]
+            rest = values[np.isfinite(values) & ~np.isin(values, codes)]
             if not _stands_apart(extreme, rest):
                 break
         else:
-            repeats = (column == extreme).sum() > 1
-            # One 999 may be a real spike, and repeats among few values are a switch's positions.
-            if customary and (repeats or not 0 < extreme < 1000):
-                return extreme
-            if repeats and len(np.unique(rest[:10_000])) >= 10:
-                return extreme
+            # 999 is a customary price too, and so is 9999 beside 4999.
+            if customary and not 0 < extreme < max(1000, 3 * rest.max(initial=0)):
+                return extreme, True
+            # One such value may be a real spike. Repeats among few values are a switch's positions.
+            if (column == extreme).sum() > 1 and (customary or len(np.unique(rest[:10_000])) >= 10):
+                return extreme, False
     return None
 
 
 def blank_sentinels(
     columns: dict[str, NDArray[np.float64]],
     names: Sequence[str],
-    named: Sequence[float] | None,
-    known: Sequence[tuple[str, float]] | None,
+    given: Sequence[float] | None,
+    from_training: Sequence[tuple[str, float]] | None,
     notes: list[str],
 ) -> tuple[tuple[str, float], ...]:
     """Replace sentinels by NaN in the columns `names`, and return each with its column.
 
-    With `named=None` they are looked for. New data for a trained model is often too short to judge
-    an odd value by, so only the `known` and the customary ones count there.
+    They are looked for unless the user has `given` them. New data for a trained model is often too
+    short to judge an odd value by, so only the customary ones and those `from_training` count.
     """
     counts: Counter[float] = Counter()
     found = []
@@ -77,14 +75,15 @@ def blank_sentinels(
             found.append((name, float(value)))
 
     for name in names:
-        earlier = [code for column, code in known or () if column == name]
-        for code in earlier if named is None else named:
+        earlier = [code for column, code in from_training or () if column == name]
+        for code in earlier if given is None else given:
             blank(name, code)
-        while (value := _far_out(columns[name], customary_only=known is not None)) is not None:
-            if named is not None:
+        while suspect := _suspect(columns[name], customary_only=from_training is not None):
+            value, certain = suspect
+            if given is not None:
                 notes.append(f"Kept the far-out value {value:.10g} of {name} as data.")
                 break
-            if value not in _CUSTOMARY or 0 < value < 1000:  # 999 is a customary price too
+            if not certain:
                 raise UserError(
                     f"Column {name} holds {value:.10g}, far from its other values, "
                     f"{(columns[name] == value).sum():,} times. If that marks a missing reading, "

@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
 from varicast.errors import UserError
-from varicast.io.steps import DAY, MINUTE, MONDAY, WEEKDAYS, Step
+from varicast.io.steps import DAY, MINUTE, MONDAY, SEMI_MONTHLY, WEEKDAYS, Step
 from varicast.io.times import Times
 
 _UNITS = {unit: pd.Timedelta(1, unit) for unit in ("D", "h", "min", "s", "ms", "us")}
@@ -46,7 +46,7 @@ def infer_step(own: Times, observed: Times) -> Step:
     for name in names:
         if keeps_to(step := Step(name), own, observed):
             return step
-    gap = pd.Timedelta(usual) if own.dated else usual
+    gap = str(pd.Timedelta(usual)).removesuffix(" 00:00:00") if own.dated else usual
     raise UserError(
         f"The times have no regular step: a third of them lie within {gap} of the next. Set "
         "dataset.freq to average the rows into steps, or dataset.time_column=none to take "
@@ -70,6 +70,8 @@ def _calendar_steps(own: Times, observed: np.ndarray, usual: pd.Timedelta) -> It
         by_days = equal and bool(shares[kind] <= 0.7) and sample.day.nunique() > 1
         if not by_days:
             yield months
+    elif usual > 6 * DAY and (name := _days_of_month(own.local, usual)):
+        yield name
     for unit, length in _UNITS.items():
         count = round(usual / length)
         if abs(count * length / usual - 1) < 0.1 and count < 10**6:
@@ -80,6 +82,19 @@ def _calendar_steps(own: Times, observed: np.ndarray, usual: pd.Timedelta) -> It
         yield months
     if DAY < usual < 7 * DAY and (days := _opening_hours(observed, "D", DAY)):
         yield days  # such as Monday, Wednesday and Friday
+
+
+def _days_of_month(times: np.ndarray, usual: pd.Timedelta) -> str | None:
+    """The name of a step such as the 1st and the 15th, if most times fall on such days."""
+    index, count = pd.DatetimeIndex(times), round(30 * DAY / usual)
+    if count < 2 or len(times) < 3 * count or (np.diff(index) == usual).mean() > 0.9:
+        return None
+    shares = pd.Series(np.where(index.is_month_end, 31, index.day)).value_counts(normalize=True)
+    days = sorted(shares.index[:count])
+    if shares.iloc[:count].sum() < 0.6 or len(days) < count or days[-2] >= 28:
+        return None
+    name = f"M {','.join(map(str, days))}"
+    return next((short for short, long in SEMI_MONTHLY.items() if long == name), name)
 
 
 def _name(count: int, unit: str) -> str:

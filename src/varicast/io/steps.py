@@ -14,14 +14,15 @@ from varicast.errors import UserError
 DAY, HOUR, MINUTE = (pd.Timedelta(1, unit) for unit in ("D", "h", "min"))
 MONDAY = np.datetime64("1970-01-05", "us")
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+SEMI_MONTHLY = {"SMS": "M 1,15", "SME": "M 15,31"}
 _MONTHS = {"M": 1, "Q": 3, "Y": 12}
 
 
 class Step:
     """`Step(name)` gives the subclass that the name calls for.
 
-    `15min` and `W` have a fixed length, `MS` and `QE` count months, `B` and
-    `h Mon-Fri 09:00-16:00` skip closed times, and `1` is the step of an integer clock.
+    `15min` and `W` have a fixed length, `MS` and `QE` count months, `SMS` is twice a month, `B`
+    and `h Mon-Fri 09:00-16:00` skip closed times, and `1` is the step of an integer clock.
     Arrays of times are numbers or datetime64, without a time zone.
     """
 
@@ -36,6 +37,8 @@ class Step:
             return super().__new__(Count)
         if re.fullmatch(rf"\d*B|\S+ ({'|'.join(WEEKDAYS)}).*", name):
             return super().__new__(OpeningHours)
+        if name in SEMI_MONTHLY or name.startswith("M "):
+            return super().__new__(DaysOfMonth)
         monthly = re.fullmatch(r"\d*B?[MQY][SE](-\w+)?", name)
         return super().__new__(Months if monthly else Fixed)
 
@@ -209,6 +212,46 @@ class Months(Step):
 
     def ticks(self, clock: pd.Index) -> NDArray[np.int64]:
         return clock.to_numpy().astype("datetime64[M]").astype(np.int64) // self._months
+
+
+class DaysOfMonth(Step):
+    """The same days of every month, such as `M 1,11,21`. A day that a month lacks is its last."""
+
+    on_wall_clock = True
+
+    def _parse(self, name: str) -> bool:
+        self.days = sorted({int(day) for day in SEMI_MONTHLY.get(name, name)[2:].split(",")})
+        self.length = 30 * DAY / len(self.days)
+        return len(self.days) > 1 and self.days[0] > 0 and self.days[-2] < 28 and self.days[-1] < 32
+
+    @property
+    def period(self) -> int:
+        return 12 * len(self.days)
+
+    def _dates(self, ticks: np.ndarray) -> np.ndarray:
+        months, rank = np.divmod(ticks.astype(np.int64), len(self.days))
+        first, following = ((months + n).astype("M8[M]").astype("M8[D]") for n in (0, 1))
+        return np.minimum(first + np.take(self.days, rank), following) - 1
+
+    def _locate(self, times: np.ndarray) -> NDArray[np.float64]:
+        """Each time's tick, with a fraction between two of the days."""
+        months, count = times.astype("M8[M]").astype(np.int64), len(self.days)
+        ticks = np.arange(count * (months.min(initial=0) - 1), count * (months.max(initial=0) + 2))
+        days, known_days = (x.astype("M8[D]").astype(np.int64) for x in (times, self._dates(ticks)))
+        return np.interp(days, known_days, ticks)
+
+    def positions(self, times: np.ndarray, origin: np.generic) -> NDArray[np.float64]:
+        return self._locate(times) - self._locate(np.array([origin]))
+
+    def shift(self, starts: np.ndarray, counts: NDArray[np.int64]) -> np.ndarray:
+        time_of_day = starts - starts.astype("M8[D]")
+        return self._dates(self._locate(starts).round() + counts) + time_of_day
+
+    def floor(self, time: np.generic) -> np.generic:
+        return self._dates(np.floor(self._locate(np.array([time]))))[0].astype("M8[us]")
+
+    def ticks(self, clock: pd.Index) -> NDArray[np.int64]:
+        return np.floor(self._locate(clock.to_numpy())).astype(np.int64)
 
 
 class OpeningHours(Step):

@@ -1,5 +1,6 @@
 """Read a user's table: `detect` finds its schema, `read` applies one, and `load` does both."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from varicast.config.schema import TableOptions
 from varicast.config.tables import table_options
-from varicast.errors import UserError
+from varicast.errors import UserError, listed
 from varicast.io.across import melt
 from varicast.io.arrange import arrange, blank_rows, choose_step
 from varicast.io.detection import detect_schema
@@ -23,6 +24,7 @@ from varicast.io.table import Table, from_frame
 from varicast.io.time_columns import find_time_columns
 
 Source = pd.DataFrame | str | PathLike[str]
+_FIXED_BY_TRAINING = {"freq", "gaps", "layout", "static", "future", "holidays", "non_negative"}
 
 
 def detect(source: Source, options: TableOptions | None = None) -> TableSchema:
@@ -35,7 +37,7 @@ def load(source: Source, options: TableOptions | None = None) -> tuple[Panel, li
     """Detect and read, parsing the table once. Returns notes for the user too."""
     options = options or table_options(None, {})
     schema, records, columns = detect_schema(_open(source, options), options)
-    panel, notes = arrange(records, columns, schema, options.max_gap, training=True), records.notes
+    panel, notes = arrange(records, columns, schema, options, training=True), records.notes
     del records, columns
     pa.default_memory_pool().release_unused()  # or the table's memory stays with Arrow
     return panel, notes
@@ -48,6 +50,7 @@ def read(source: Source, schema: TableSchema, **overrides: Any) -> tuple[Panel, 
     `overrides` are `dataset.*` keys.
     """
     options = table_options(None, {**schema.options, **overrides})
+    schema = _overridden(schema, options, overrides)
     table = _open(source, options, format1=schema.format1)
     melted = melt(table, options.time_column, missing_words(options)) if schema.across else None
     table = melted.table if melted else table
@@ -55,7 +58,11 @@ def read(source: Source, schema: TableSchema, **overrides: Any) -> tuple[Panel, 
     records, schema = with_times(table, replace(schema, time_columns=time_columns), options)
 
     names = table.names
-    id_columns = [names[i] for i in find_names(schema.id_columns, names, "dataset.id_column")]
+    ids = options.id_column if overrides.get("id_column") else schema.id_columns
+    id_columns = [names[i] for i in find_names(ids or (), names, "dataset.id_column")]
+    if len(id_columns) != len(schema.id_columns):
+        trained = listed(schema.id_columns) or "none"
+        raise UserError(f"dataset.id_column needs as many columns as in training: {trained}.")
     records = with_ids(records, id_columns, options.ids, lenient=not schema.pivoted)
     if records.ids:
         records.ids.frame.columns = pd.Index(schema.id_columns)
@@ -64,7 +71,16 @@ def read(source: Source, schema: TableSchema, **overrides: Any) -> tuple[Panel, 
     numeric = [name for name in schema.value_columns if name not in schema.categories]
     blank_sentinels(columns, numeric, missing_numbers(options), schema.sentinels, records.notes)
     schema = choose_step(records, blank_rows(columns, schema.value_columns), schema, schema.freq)
-    return arrange(records, columns, schema, options.max_gap, training=False), records.notes
+    return arrange(records, columns, schema, options, training=False), records.notes
+
+
+def _overridden(schema: TableSchema, options: TableOptions, keys: Collection[str]) -> TableSchema:
+    """Refuse the `keys` that would change the task. The model's own step allows averaging."""
+    for key in () if schema.format1 else _FIXED_BY_TRAINING.intersection(keys):
+        trained = getattr(table_options(None, schema.options), key), getattr(schema, key, None)
+        if getattr(options, key) not in trained:
+            raise UserError(f"dataset.{key} is fixed by training. Drop it, or train with it.")
+    return replace(schema, resampled=True) if "freq" in keys and options.freq else schema
 
 
 def _open(source: Source, options: TableOptions, *, format1: bool = False) -> Table:

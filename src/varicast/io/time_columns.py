@@ -117,7 +117,7 @@ def _finer_parts(frame: pd.DataFrame, year: str) -> list[str]:
         for name in following:
             if not time_role(name) and not names_an_id(name) and _numbers_off(frame[name], [12]):
                 by_role.setdefault("month", name)
-    for roles in (("month", "day"), ("doy",), ("week",), ("month",), ("quarter",), ("day",)):
+    for roles in map(str.split, ("month day", "doy", "week", "month", "quarter", "half", "day")):
         names = [by_role[role] for role in roles if role in by_role]
         if len(names) == len(roles) and len(_distinct(frame[names[-1]])):
             return [year, *names]

@@ -167,9 +167,11 @@ def as_numbers(column: pd.Series) -> np.ndarray:
     text = _text(pd.Series(distinct))
     numbered = text.str.replace(r"^[^\W\d]{1,7}[ _]?(\d{1,4})$", r"\1", regex=True)
     plain = text.where(text.map(dates.looks_dated).astype(bool), numbered)
-    grouped = plain.str.fullmatch(r"\d{1,3}(( \d{3})+|([.,]\d{3}){2,})")
-    plain = plain.mask(grouped, plain.str.replace(r"\D", "", regex=True)).str.replace(",", ".")
-    numbers = pd.to_numeric(plain, "coerce")
+    # 202,345 is a whole number, unless another cell shows that the mark is for decimals.
+    grouped = plain.str.fullmatch(r"[1-9]\d{0,2}([., ']\d{3})+")
+    if (grouped | ~plain.str.fullmatch(r"\d+[.,]\d+")).all():
+        plain = plain.mask(grouped, plain.str.replace(r"\D", "", regex=True))
+    numbers = pd.to_numeric(plain.str.replace(",", "."), "coerce")
     if numbers.isna().mean() > 0.5:
         numbers = text.map(dates.month_number)
     return as_numbers(numbers.astype(float))[codes]
@@ -239,14 +241,14 @@ def _may_be_days(numbers: np.ndarray, name: str) -> bool:
 def _from_year(years: np.ndarray, others: list[pd.Series]) -> tuple[np.ndarray, list[pd.Series]]:
     """The dates that a year and its finer parts give, and the columns left for the time of day."""
     part, role = as_numbers(others[0]), time_role(str(others[0].name))
-    if role not in ("quarter", "month", "week", "day", "doy"):
-        marked = {"q": "quarter", "w": "week"}.get(cell_text(others[0].iloc[0])[:1].lower())
+    if role not in ("half", "quarter", "month", "week", "day", "doy"):
+        letter = cell_text(others[0].iloc[0])[:1].lower()
+        marked = {"h": "half", "q": "quarter", "w": "week"}.get(letter)
         largest = np.nanmax(part, initial=0)
         role = marked or ("month" if largest <= 13 else "week" if largest <= 53 else "doy")
-    if role == "quarter":
-        return dates.from_quarters(years, part), others[1:]
-    if role == "week":
-        return dates.from_weeks(years, part), others[1:]
+    builders = {"half": dates.from_halves, "quarter": dates.from_quarters, "week": dates.from_weeks}
+    if role in builders:
+        return builders[role](years, part), others[1:]
     if role != "month":
         return dates.from_parts(years, 1, 1) + _duration(86_400 * (part - 1)), others[1:]
     return dates.from_parts(years, part, as_numbers(others[1]) if others[1:] else 1), others[2:]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from varicast.data import calendar
-from varicast.io.steps import MONDAY, Count, Months, OpeningHours, Step
+from varicast.io.steps import MONDAY, Count, DaysOfMonth, Months, OpeningHours, Step
 
 _SECOND, _DAY = 10**6, 86_400 * 10**6
 _DAYS_TO_1970 = 719_162  # from 1 January of the year 1, a Monday
@@ -71,6 +71,10 @@ def ticks(times: Tensor, step: Step | None) -> Tensor:
     if isinstance(step, Months):
         parts = _parts(times)
         return (12 * (parts["year"] - 1970) + parts["month"] - 1) // (step.length.days // 30)
+    if isinstance(step, DaysOfMonth):
+        parts, is_last = _parts(times), _parts(times + _DAY)["day"] == 1
+        reached = torch.stack([(parts["day"] >= day) | is_last for day in step.days]).long().sum(0)
+        return (12 * (parts["year"] - 1970) + parts["month"] - 1) * len(step.days) + reached - 1
     if isinstance(step, OpeningHours):
         start, cell, table = step.tick_cycle()
         cells, count = (times - _microseconds(start)) // _microseconds(cell), len(table) - 1
