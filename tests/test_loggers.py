@@ -10,12 +10,15 @@ import pytest
 import torch
 import yaml
 from helpers import TINY, use_model
+from matplotlib.image import imread
 from pytest import approx
 from tensorboard.backend.event_processing import data_provider, plugin_event_multiplexer
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tensorboard.context import RequestContext
 from tensorboard.plugins.hparams import backend_context, metadata
 
 import varicast
+from varicast.inference import plot
 
 SMALL = [*TINY, "model.d_model=8", "model.d_ff=8", "trainer.max_steps=1", "jobs=0"]
 
@@ -69,6 +72,20 @@ def test_a_key_that_the_first_run_lacks_is_a_column_too():
     varicast.sweep([*TINY, "model=naive,dlinear", "model.moving_avg=5", "jobs=0"])
     varicast.train([*SMALL, "attention.dropout=0.3"])
     assert {"model.moving_avg", "attention.dropout"} <= hparams_tab("multirun_outputs")[0]
+
+
+def test_a_runs_plot_owes_nothing_to_earlier_runs_and_reaches_tensorboard(train_on, frame_r):
+    def plot_of(frame, name):
+        folder = Path(train_on(frame, f"name={name}")["folder"])
+        [event] = EventAccumulator(str(folder)).Reload().Images("forecast")
+        assert event.encoded_image_string == (folder / "forecast.png").read_bytes()
+        assert (event.height, event.width) == imread(folder / "forecast.png").shape[:2]
+        return event.encoded_image_string
+
+    plot._kept_figure.cache_clear()
+    other = frame_r.assign(date=pd.date_range("1990", periods=200), b=-1e9 * frame_r.b)
+    first, between, again = map(plot_of, (frame_r, other, frame_r), "abc")
+    assert first == again != between
 
 
 def test_csv():

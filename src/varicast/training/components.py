@@ -35,6 +35,8 @@ def instantiate(key: str, node: Any, folder: Path | None = None) -> Any:
     # Hydra 1.4 asks which targets may be called. These are the user's own choice.
     allow = getattr(hydra.utils, "execution_whitelist", nullcontext)
     targets = {path: import_target(path) for path in targets_in(node)}
+    if not targets:
+        return node
     try:
         with allow([*targets, *(f"{x.__module__}.{x.__qualname__}" for x in targets.values())]):
             return hydra.utils.instantiate(node, _convert_="all")

@@ -1,5 +1,6 @@
 """Give Lightning's loggers a run's hyper-parameters, its scores and its plot."""
 
+import struct
 import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -7,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from matplotlib.image import imread
 from pytorch_lightning.loggers import Logger, MLFlowLogger, TensorBoardLogger, WandbLogger
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard.summary import hparams
 
 from varicast.config.checks import flattened
@@ -18,6 +19,10 @@ from varicast.runs.folder import RunFolder
 from varicast.runs.identity import deciding_config
 from varicast.runs.result import Result
 from varicast.training.components import instantiate, named_nodes
+
+
+def _events(logger: TensorBoardLogger) -> Any:
+    return logger.experiment._get_file_writer()  # as Lightning does: it reopens a closed file
 
 
 class SweepTensorBoardLogger(TensorBoardLogger):
@@ -31,19 +36,16 @@ class SweepTensorBoardLogger(TensorBoardLogger):
     def log_dir(self) -> str:
         return self.save_dir  # Lightning would expand a `$` in a folder's name
 
-    def _events(self) -> Any:
-        return self.experiment._get_file_writer()  # as Lightning does: it reopens a closed file
-
     def log_hyperparams(self, params: Any, *_: Any, **__: Any) -> None:
         # Without the summary that lists one run's keys, TensorBoard takes those of all runs.
         _one_runs_keys, start, _end = hparams(dict(params), {})
-        self._events().add_summary(start)
+        _events(self).add_summary(start)
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         if not self._has_started:  # TensorBoard drops what an interrupted attempt drew from here on
             self._has_started = True
             event = Event(session_log=SessionLog(status=SessionLog.START))
-            self._events().add_event(event, max(1, step or 0))
+            _events(self).add_event(event, max(1, step or 0))
         super().log_metrics(metrics, step)
 
     def save(self) -> None:
@@ -94,6 +96,14 @@ def _hyperparameters(settings: Settings) -> dict[str, Any]:
     }
 
 
+def _image_summary(png: Path) -> Any:
+    """Of the file as it is. `add_image` would decode it and encode it again."""
+    contents = png.read_bytes()
+    width, height = struct.unpack_from(">II", contents, 16)
+    image = Summary.Image(height=height, width=width, colorspace=4, encoded_image_string=contents)
+    return Summary(value=[Summary.Value(tag=png.stem, image=image)])
+
+
 def log_result(loggers: list[Logger], result: Result, plot: Path) -> None:
     scores = {
         f"score/{split}_{name}": value
@@ -107,7 +117,7 @@ def log_result(loggers: list[Logger], result: Result, plot: Path) -> None:
         if not plot.exists():
             continue
         if isinstance(logger, TensorBoardLogger):
-            logger.experiment.add_image(plot.stem, imread(plot)[..., :3], step, dataformats="HWC")
+            _events(logger).add_summary(_image_summary(plot), step)
         elif isinstance(logger, MLFlowLogger):
             logger.experiment.log_artifact(logger.run_id, str(plot))
         elif isinstance(logger, WandbLogger):
