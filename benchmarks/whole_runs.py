@@ -38,18 +38,18 @@ SMALL = ("preset=itransformer/demo", "attention=flow")
 
 
 def whole():
-    """Ten epochs and the test. On a GPU also the wide shape, and a sweep."""
+    """Ten epochs and the test. On a GPU also the wide shape."""
     peers = {"plain loop": (), "testing every epoch": ("--tests-every-epoch",)}
     print_row("seconds", "varicast", *peers, header=True)
-    cases = {"ETTh1": (ETTH1, 1)}
+    cases = {"ETTh1": ETTH1}
     if ON_GPU:
         wide = (*GENERATED, *SHAPES["ECL"].overrides(), "trainer.max_epochs=2")
-        cases |= {"ECL, two epochs": (wide, 1), "16 runs of ETTh1": (ETTH1, 16)}
-    for name, (options, runs) in cases.items():
-        own = (*TRAIN, *(("-m", f"seed=range({runs})") if runs > 1 else ()), *options)
+        cases["ECL, two epochs"] = wide
+    for name, options in cases.items():
+        own = (*TRAIN, *options)
         ours, theirs = [command_seconds(own)], []
         for flags in peers.values():
-            theirs.append(runs * command_seconds(("-m", "benchmarks.plain", *flags, *options)))
+            theirs.append(command_seconds(("-m", "benchmarks.plain", *flags, *options)))
             ours.append(command_seconds(own))
         print_row(name, spread(ours), *(f"{s:.1f} ({ratio([s], ours):.1f}×)" for s in theirs))
 

@@ -9,7 +9,7 @@ from helpers import TINY, settings, use_model
 
 import varicast
 from varicast.devices.free import Card
-from varicast.sweeps import pool
+from varicast.sweeps import pool, preload
 from varicast.sweeps.packing import Machine, Need, need_of
 
 GB = 10**9
@@ -25,7 +25,7 @@ class Simulation:
         monkeypatch.setattr(pool, "placement_of", lambda _: SimpleNamespace(device=device))
         monkeypatch.setattr(pool, "this_machine", lambda with_cards: machine)
         monkeypatch.setattr(pool, "need_of", lambda settings: settings.need)
-        monkeypatch.setattr(pool, "Worker", self.worker)
+        monkeypatch.setattr(preload.WorkerFactory, "worker", self.worker)
         monkeypatch.setattr(pool, "wait", self.wait)
         plans = [
             SimpleNamespace(

@@ -10,6 +10,7 @@ from helpers import PAUSABLE, TINY, snapshot, start, use_model, wait_for
 import varicast
 from varicast.data import sources
 from varicast.runs.folder import read_records
+from varicast.sweeps import preload
 
 OUT = Path("multirun_outputs/default")
 
@@ -139,3 +140,32 @@ def test_two_sweeps_share_a_folder():
     with (OUT / "results.csv").open() as file:
         assert [row["seed"] for row in csv.DictReader(file)] == ["1", "2", "3", "4"]
     assert [log.read_text().count("epoch 1:") for log in OUT.glob("*/run.log")] == [1] * 4
+
+
+@pytest.mark.parametrize("forks", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_a_preloaded_worker_takes_its_environment_and_reports_its_death(monkeypatch, forks):
+    if forks and not preload.CAN_FORK:
+        pytest.skip("workers are forked on Linux alone")
+    monkeypatch.setattr(preload, "CAN_FORK", forks)
+    monkeypatch.setattr(preload, "_FREE_BYTES_PER_SPARE", 1)
+
+    def state():
+        import torch
+
+        return torch.get_num_threads(), os.environ["CUDA_VISIBLE_DEVICES"], Path.cwd().name
+
+    before = psutil.Process().children(recursive=True)
+    with preload.worker_factory() as factory:
+        factory.preload(1)
+        Path("later").mkdir()
+        monkeypatch.chdir("later")
+        worker = factory.worker({"OMP_NUM_THREADS": "2", "CUDA_VISIBLE_DEVICES": "7"})
+        worker.send(state)
+        assert (worker.receive(), worker.alive) == ((2, "7", "later"), True)
+        worker.send(os._exit, 3)
+        with pytest.raises(varicast.UserError, match="exit code 3"):
+            worker.receive()
+        assert not worker.alive
+        worker.stop()
+    left = [x for x in psutil.Process().children(recursive=True) if x not in before]
+    assert [x for x in left if "resource_tracker" not in " ".join(x.cmdline())] == []

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import joblib
-import torch
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
 from hydra.core.utils import run_job, setup_globals
@@ -21,13 +20,13 @@ from varicast.runs.folder import Record
 from varicast.runs.ranks import is_leader, launched_rank
 from varicast.sweeps.monitor import Monitor
 from varicast.sweeps.planned import Planned
-from varicast.sweeps.pool import More, Pool
-from varicast.sweeps.task import Command, command, score
+from varicast.sweeps.pool import More, Pool, run_in_worker
+from varicast.sweeps.task import WORKER, Command, command, score
 from varicast.sweeps.worker import Worker
 
 
 class Launch:
-    """Hydra's `basic` launcher stands for this machine, where `jobs` says how many run at once."""
+    """Runs a sweep's jobs. Under Hydra's `basic` launcher, `jobs` says how many run at once."""
 
     def __init__(
         self,
@@ -51,7 +50,7 @@ class Launch:
         )
 
     def width(self, plans: Sequence[Planned]) -> int:
-        """How many jobs like these run at once, when there is no end of them."""
+        """How many jobs like these can run at once."""
         if not self.is_local:
             return jobs if isinstance(jobs := plans[0].job.settings.jobs, int) and jobs else 4
         pool = self._pool([*plans] * joblib.cpu_count())
@@ -66,10 +65,8 @@ class Launch:
         while plans:
             if self.is_local:
                 for planned in plans:
-                    own, config = (
-                        replace(command.get(Command()), records=[]),
-                        self._config_of(planned),
-                    )
+                    own = replace(command.get(Command()), records=[])
+                    config = self._config_of(planned)
                     monitor.report(planned, _run(self._task, config, self._context, own))
             else:
                 with monitor.watching(results=True):
@@ -90,9 +87,8 @@ class Launch:
         return config
 
     def _send(self, worker: Worker, planned: Planned, shares_device: bool) -> None:
-        worker.send(
-            _run_in_worker, self._task, self._config_of(planned), self._context, shares_device
-        )
+        arguments = self._task, self._config_of(planned), self._context
+        worker.send(run_in_worker, _run, arguments, shares_device)
 
     def _through_launcher(self, plans: Sequence[Planned]) -> None:
         configs = [self._config_of(planned) for planned in plans]
@@ -117,6 +113,7 @@ def _run(
     task: TaskFunction, config: DictConfig, context: HydraContext, own: Command
 ) -> Record | None:
     """Run one job as Hydra's launchers do, with its callbacks and its `hydra.job` options."""
+    setup_globals()
     token = command.set(own)
     try:
         keys = {"job_dir_key": "hydra.sweep.dir", "job_subdir_key": "hydra.sweep.subdir"}
@@ -124,21 +121,6 @@ def _run(
     finally:
         command.reset(token)
     return own.records.pop() if own.records else None
-
-
-_WORKER = Command(show=False, bar=False)
-"""A worker keeps what it has read, from one job to the next."""
-
-
-def _run_in_worker(
-    task: TaskFunction, config: DictConfig, context: HydraContext, shares_device: bool
-) -> Record | None:
-    setup_globals()
-    tune_own_process()
-    try:
-        return _run(task, config, context, replace(_WORKER, shares_device=shares_device))
-    finally:
-        torch.cuda.empty_cache()
 
 
 @dataclass(frozen=True)
@@ -182,5 +164,5 @@ def _call(task: TaskFunction, config: DictConfig, hydra: Any, number: int) -> fl
     with open_dict(hydra):
         hydra.hydra.job.num = number  # the launcher did not count the finished jobs
     HydraConfig.instance().cfg = hydra
-    command.set(_WORKER)
+    command.set(WORKER)
     return task(config)

@@ -7,12 +7,12 @@ from dataclasses import replace
 from varicast.config.job import Job
 from varicast.errors import UserError
 from varicast.evaluation.members import MemberRun, Members
-from varicast.host import tune_own_process
 from varicast.runs.folder import Record
 from varicast.sweeps.monitor import Monitor
 from varicast.sweeps.planned import Planned
-from varicast.sweeps.pool import Pool
-from varicast.sweeps.task import Command, command
+from varicast.sweeps.pool import Pool, run_in_worker
+from varicast.sweeps.task import Command
+from varicast.sweeps.worker import Worker
 
 Execute = Callable[[Job, Command], Record | None]
 
@@ -33,16 +33,15 @@ def run_members(ensemble: Planned, current: Command, execute: Execute) -> Member
         has_one = any(record["status"] == "ok" for record in monitor.records)
         return limit is not None and taken > _MEMBERS_SHARE * limit and has_one
 
+    def send(worker: Worker, member: Planned, shares_device: bool) -> None:
+        worker.send(run_in_worker, execute, (member.job,), shares_device)
+
     pending = monitor.unreported()
     jobs = None if settings.jobs == "auto" else settings.jobs
     pool = Pool(pending, jobs) if pending and jobs != 0 else None
     if pool and (pool.size > 1 or settings.time_limit):
         with monitor.watching(results=False):
-            pool.run(
-                lambda worker, member, shared: worker.send(_in_worker, execute, member.job, shared),
-                monitor.report,
-                until=is_late,
-            )
+            pool.run(send, monitor.report, until=is_late)
     else:
         for planned in pending:
             if not is_late():
@@ -62,10 +61,3 @@ def run_members(ensemble: Planned, current: Command, execute: Execute) -> Member
         for name, (prior, _) in zip(names, ensemble.members, strict=True)
     ]
     return Members(runs, time.monotonic() - started)
-
-
-def _in_worker(execute: Execute, job: Job, shares_device: bool) -> Record | None:
-    tune_own_process()
-    own = replace(command.get(Command(show=False, bar=False)), shares_device=shares_device)
-    command.set(own)  # it keeps the data for the worker's next job
-    return execute(job, own)

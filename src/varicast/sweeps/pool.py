@@ -1,11 +1,14 @@
 """Run a sweep's jobs in worker processes on this machine."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import wait
 from typing import Any
 
+import torch
+
 from varicast.errors import UserError
+from varicast.host import tune_own_process
 from varicast.runs.folder import Record
 from varicast.sweeps.packing import (
     MOST_PER_CARD,
@@ -17,6 +20,8 @@ from varicast.sweeps.packing import (
     this_machine,
 )
 from varicast.sweeps.planned import Planned
+from varicast.sweeps.preload import WorkerFactory, worker_factory
+from varicast.sweeps.task import WORKER, command
 from varicast.sweeps.worker import Worker
 from varicast.training.trainer import placement_of
 
@@ -24,6 +29,18 @@ Start = Callable[[Worker, Planned, bool], None]
 """Send a job to a worker, and say whether it may share its device."""
 More = Callable[[], list[Planned]]
 """Gives the jobs that follow from those that have ended."""
+
+
+def run_in_worker(
+    run: Callable[..., Record | None], arguments: tuple[Any, ...], shares_device: bool
+) -> Record | None:
+    """Call `run` with the arguments and the worker's `Command`."""
+    tune_own_process()
+    command.set(own := replace(WORKER, shares_device=shares_device))
+    try:
+        return run(*arguments, own)
+    finally:
+        torch.cuda.empty_cache()
 
 
 @dataclass
@@ -66,17 +83,19 @@ class Pool:
         until: Callable[[], bool] = bool,
     ) -> None:
         """Once `until` is true, the jobs that are left are stopped and not reported."""
-        try:
-            while (self._waiting or self._running) and not until():
-                while self._start_next(start):
-                    pass
-                self._stop_idle()  # their memory is not counted
-                for connection in wait(list(self._running), timeout=0.5):
-                    self._finish(self._running.pop(connection), report)
-                self._waiting += more()
-        finally:
-            self._idle += (job.worker for job in self._running.values())
-            self._stop_idle()
+        with worker_factory() as factory:
+            try:
+                while (self._waiting or self._running) and not until():
+                    while self._start_next(start, factory):
+                        pass
+                    self._stop_idle()  # their memory is not counted
+                    factory.stop_spares()
+                    for connection in wait(list(self._running), timeout=0.5):
+                        self._finish(self._running.pop(connection), report)
+                    self._waiting += more()
+            finally:
+                self._idle += (job.worker for job in self._running.values())
+                self._stop_idle()
 
     def _need(self, planned: Planned) -> Need:
         need = need_of(planned.job.settings)
@@ -85,7 +104,7 @@ class Pool:
         whole_card = max((card.free_memory for card in self._machine.cards), default=0)
         return need._replace(card=whole_card) if need.card else need._replace(exclusive=True)
 
-    def _start_next(self, start: Start) -> bool:
+    def _start_next(self, start: Start, factory: WorkerFactory) -> bool:
         if len(self._running) >= self.size:
             return False
         slots = [job.slot for job in self._running.values()]
@@ -96,12 +115,13 @@ class Pool:
                 break
         else:
             return False
-        worker = self._worker(slot)
+        # A fork's peak memory would leave out the libraries' pages that it never touches.
+        worker = self._worker(slot, Worker if planned.job.settings.isolate else factory.worker)
         self._running[worker.connection] = _Running(planned, slot, worker)
         start(worker, planned, self.size > 1 and id(planned) not in self._alone)
         return True
 
-    def _worker(self, slot: Slot) -> Worker:
+    def _worker(self, slot: Slot, new: Callable[[dict[str, str]], Worker]) -> Worker:
         environment = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(self._threads))
         if slot.card and slot.need.pinned_to is None:
             environment["CUDA_VISIBLE_DEVICES"] = slot.card.visible_as
@@ -109,7 +129,7 @@ class Pool:
             if worker.environment == environment and worker.alive:
                 self._idle.remove(worker)
                 return worker
-        return Worker(environment)
+        return new(environment)
 
     def _finish(self, job: _Running, report: Callable[[Planned, Record], None]) -> None:
         planned = job.planned

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import TYPE_CHECKING
 
+from hydra.core.override_parser.types import Override
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig, OmegaConf
 
@@ -18,17 +20,26 @@ from varicast.runs.folder import Record, RunFolder
 from varicast.runs.ranks import is_leader
 from varicast.sweeps.monitor import Monitor
 from varicast.sweeps.planned import Planned
+from varicast.sweeps.preload import preloading
 from varicast.sweeps.task import Command, command, score
+
+if TYPE_CHECKING:
+    from varicast.sweeps.launch import Launch
 
 
 def run_single(jobs: Sequence[Job], call_app: Callable[..., None] | None) -> None:
     """Check a job against its data before Hydra makes its folder, then run it."""
+    if jobs[0].settings.search.trials:
+        raise UserError("search.trials needs -m, and keys to search: model.d_model=64,128.")
+    with preloading(jobs[0].settings, runs=1):
+        _run_single(jobs, call_app)
+
+
+def _run_single(jobs: Sequence[Job], call_app: Callable[..., None] | None) -> None:
     # These bring torch, which a typo should not wait for.
     from varicast.sweeps.execute import execute
     from varicast.sweeps.plan import plan
 
-    if jobs[0].settings.search.trials:
-        raise UserError("search.trials needs -m, and keys to search: model.d_model=64,128.")
     current = command.get()
     [planned] = plans = plan(jobs)
     monitor = _start(plans, sweep=False)
@@ -56,21 +67,28 @@ def run_sweep(
     """Returns each run's validation score."""
     composer = Composer(context.config_loader, config.hydra.job.config_name)
     overrides: Sequence[str] = [*as_typed(config.hydra.overrides.hydra), *arguments]
-    if trials := OmegaConf.select(config, "search.trials"):
+    space: dict[str, Override] = {}
+    if trials := OmegaConf.select(config, "search.trials") or 0:
         space, overrides = split_space(composer.with_params(config, composer.parse(overrides)))
     jobs = composer.jobs(overrides, multirun=True)
+    is_local = config.hydra.runtime.choices["hydra/launcher"] == "basic"
+    with preloading(jobs[0].settings, runs=len(jobs) + trials if is_local else 0):
+        from varicast.sweeps.launch import Launch  # it brings torch
 
-    from varicast.sweeps.launch import Launch
+        launch = Launch(context, task, config, composer, len(jobs) + trials)
+        if trials and jobs[0].settings.dry_run:
+            note(f"{trials} trials over {', '.join(space)} would come before each of these runs.")
+        elif trials:
+            from varicast.sweeps.search import winners
+
+            jobs = winners(jobs, space, composer, launch, _say, show=command.get(Command()).show)
+        return _run_jobs(jobs, launch)
+
+
+def _run_jobs(jobs: Sequence[Job], launch: "Launch") -> list[float]:
     from varicast.sweeps.plan import plan
 
     current = command.get(Command())
-    launch = Launch(context, task, config, composer, len(jobs) + bool(trials))
-    if trials and jobs[0].settings.dry_run:
-        note(f"{trials} trials over {', '.join(space)} would come before each of these runs.")
-    elif trials:
-        from varicast.sweeps.search import winners
-
-        jobs = winners(jobs, space, composer, launch, _say, show=current.show)
     plans = plan(jobs, here=launch.is_local)
     monitor = _start(plans, sweep=True)
     pending = [planned for planned in monitor.unreported() if not planned.problem]

@@ -31,6 +31,8 @@ class Command:
 
 
 command: ContextVar[Command] = ContextVar("command")
+WORKER = Command(show=False, bar=False)
+"""That of a worker process, which keeps what it has read from one job to the next."""
 
 
 def run_job(config: DictConfig) -> float:

@@ -1,4 +1,4 @@
-"""A process that runs calls for its owner, and whose death harms nothing else."""
+"""A subprocess that runs calls for its owner, and whose death harms nothing else."""
 
 import os
 import signal
@@ -6,7 +6,8 @@ import threading
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from multiprocessing.connection import Connection
+from functools import cache, partial
+from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from joblib import wrap_non_picklable_objects
@@ -15,6 +16,26 @@ from tqdm import tqdm
 
 from varicast.errors import Killed, UserError, describe
 
+Join = Callable[[], int | None]
+"""Waits for a process to end, and returns its exit code if that is known."""
+Fork = Callable[[Connection, Connection], Join | None]
+"""Calls `serve` in a forked process, or returns None."""
+
+# Unlike spawn, loky does not run the user's script again in the new process.
+_CONTEXT = get_context("loky")
+pipe = _CONTEXT.Pipe
+
+
+def spawn(target: Callable[..., None], args: tuple[Any, ...], env: Mapping[str, str]) -> Any:
+    process = _CONTEXT.Process(target=target, args=args, env=dict(env))
+    process.start()
+    return process
+
+
+def _join(process: Any) -> int:
+    process.join()
+    return process.exitcode
+
 
 class Worker:
     """A subprocess that runs calls one at a time.
@@ -22,37 +43,39 @@ class Worker:
     loky's executor would replace a worker whose memory grows, as that of training does.
     """
 
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(self, environment: Mapping[str, str], fork: Fork | None = None) -> None:
         self.environment = environment
-        # Unlike spawn, loky does not run the user's script again in the new process.
-        context = get_context("loky")
-        self.connection, theirs = context.Pipe()
-        lifeline, self._lifeline = context.Pipe(duplex=False)
-        self._process = context.Process(
-            target=_serve, args=(theirs, lifeline), env=dict(environment)
-        )
-        self._process.start()
+        self.connection, theirs = pipe()
+        lifeline, self._lifeline = pipe(duplex=False)
+        forked = fork(theirs, lifeline) if fork else None
+        self._join = cache(forked or partial(_join, spawn(serve, (theirs, lifeline), environment)))
         theirs.close()
         lifeline.close()
 
     @property
     def alive(self) -> bool:
-        return self._process.is_alive()
+        """Of an idle worker, whose pipe has nothing to read unless it has closed."""
+        return not wait([self.connection], timeout=0)
 
     def send(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self._send(function, arguments, True)
+
+    def prepare(self, function: Callable[..., None], *arguments: Any) -> None:
+        """Send a call that gets no answer, and must not fail."""
+        self._send(function, arguments, False)
+
+    def _send(self, *call: Any) -> None:
         # cloudpickle also takes what `__main__` defines, and the classes of reloaded Hydra plugins.
-        call = wrap_non_picklable_objects((function, arguments), keep_wrapper=False)
         with suppress(OSError):  # `receive` will say that it died
-            self.connection.send(call)
+            self.connection.send(wrap_non_picklable_objects(call, keep_wrapper=False))
 
     def receive(self) -> Any:
         """Wait for the call's result, or raise what it raised."""
         try:
             value, error, trace = self.connection.recv()
         except (EOFError, OSError):
-            self._process.join()
-            code = self._process.exitcode
-            how = signal.Signals(-code).name if code < 0 else f"exit code {code}"
+            code = self._join()
+            how = signal.Signals(-code).name if code and code < 0 else f"exit code {code}"
             hint = " If memory ran out, lower jobs or batch_size." if how == "SIGKILL" else ""
             kind = Killed if how == "SIGKILL" else UserError
             raise kind(f"The run's process was killed ({how}).{hint}") from None
@@ -63,11 +86,12 @@ class Worker:
 
     def stop(self) -> None:
         self._lifeline.close()
-        self._process.join()
+        self._join()
         self.connection.close()
 
 
-def _serve(connection: Connection, lifeline: Connection) -> None:
+def serve(connection: Connection, lifeline: Connection) -> None:
+    """Run the calls that arrive, until the owner closes the `lifeline` or dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the owner answers Ctrl-C
     tqdm.set_lock(threading.RLock())  # its own is a system semaphore, which a kill would leak
 
@@ -79,7 +103,10 @@ def _serve(connection: Connection, lifeline: Connection) -> None:
     threading.Thread(target=exit_with_owner, daemon=True).start()
     with suppress(EOFError, BrokenPipeError):
         while True:
-            function, arguments = connection.recv()
+            function, arguments, is_answered = connection.recv()
+            if not is_answered:
+                function(*arguments)
+                continue
             try:
                 answer: tuple[Any, Exception | None, str] = (function(*arguments), None, "")
             except Exception as error:
