@@ -13,7 +13,7 @@ from torch.testing import assert_close
 import varicast
 from varicast.analysis import representations
 from varicast.analysis.lags import strongest_lags
-from varicast.analysis.measures import cka, correlations, likeness
+from varicast.analysis.similarity import cka, correlations, off_diagonal_correlation
 
 
 def linear_cka(x, y):
@@ -38,13 +38,13 @@ def test_a_gram_matrix_is_the_same_in_pieces(monkeypatch):
         assert_close(representations.gram(file, 11), x.double() @ x.double().T)
 
 
-def test_correlations_and_their_likeness():
+def test_correlations_and_their_similarity():
     found = correlations(torch.tensor([[1, 2, 3], [6, 4, 2], [1, 3, 2], [0.1, 0.1, 0.1]]))
     assert found[0].tolist() == pytest.approx([1, -1, 0.5, 0])
     assert found[3].tolist() == pytest.approx([0] * 4)
-    assert likeness(found, 5 * found + 2 + 9 * torch.eye(4)) == pytest.approx(1)
+    assert off_diagonal_correlation(found, 5 * found + 2 + 9 * torch.eye(4)) == pytest.approx(1)
     upper = torch.tensor([[0.0, 1, 2], [0, 0, 3], [0, 0, 0]])
-    assert likeness(upper, upper.T) == pytest.approx(-0.75)
+    assert off_diagonal_correlation(upper, upper.T) == pytest.approx(-0.75)
 
 
 def test_a_planted_lag_is_found():

@@ -22,7 +22,7 @@ from torch.testing import assert_close
 
 import varicast
 from varicast.batch import DataShape
-from varicast.config.experiments import View
+from varicast.config.experiments import StudyView
 from varicast.errors import UserError
 from varicast.inference.checkpoint import Checkpoint
 from varicast.reporting.files import write_reports
@@ -140,7 +140,7 @@ def test_a_table_averages_horizons_chooses_on_validation_and_gives_the_gain():
         write_run("pred_len=16 model.d_model=8", 0.01, val=0.9),
         write_run("attention=flow pred_len=8", 0.05),
     ]
-    view = View(
+    view = StudyView(
         title="",
         rows="attention",
         columns="inverted",
@@ -236,7 +236,7 @@ def test_models_never_share_a_cell_and_a_mean_needs_every_fold():
         write_run("model=naive", 0.5),
         write_run("model=dlinear sampling.variates=0.5", 0.1),
     ]
-    view = View(
+    view = StudyView(
         title="", rows="pred_len", columns="sampling.variates", values=["mse"], figure="bars"
     )
     found = [
@@ -268,7 +268,7 @@ def test_a_study_of_ones_own_as_the_docs_say(cli):
     assert len(pd.read_csv("multirun_outputs/mine/depth.csv")) == 6
 
 
-BY_MODEL = View(name="mine", title="Mine", rows="variant", values=["mse"], figure="bars")
+BY_MODEL = StudyView(name="mine", title="Mine", rows="variant", values=["mse"], figure="bars")
 
 
 def texts(study):

@@ -16,7 +16,7 @@ from test_tables import daily, read
 import varicast
 from varicast import UserError
 from varicast.config.tables import table_options
-from varicast.io import grid, packing, tables
+from varicast.io import compression, grid, tables
 from varicast.io.schema import TableSchema
 from varicast.io.steps import Step
 
@@ -163,7 +163,7 @@ def test_categories_and_attributes_keep_their_codes_in_later_files():
     frame["offer"] = np.resize(["none", "flyer", "tv"], 140)
     frame["feast"] = np.where(frame.ds == "2024-01-02", "Easter", "")
     given = {"layout": "panel", "static": ["kind", "size"], "future": ["offer", "feast"]}
-    schema = tables.detect(frame, table_options(None, given))
+    schema = tables.detect(frame, table_options(given))
     assert TableSchema.from_dict(json.loads(json.dumps(schema.to_dict()))) == schema
 
     later = frame[::-1].replace(
@@ -537,7 +537,7 @@ def test_a_refusal_names_the_cause(text, cause):
 
 @pytest.mark.parametrize("suffix", ["csv.gz", "zip", "xlsx", "parquet", "text.parquet"])
 def test_a_small_file_that_unpacks_past_the_limit_is_refused_in_little_memory(monkeypatch, suffix):
-    monkeypatch.setattr(packing, "LIMIT", 30 * 10**6)
+    monkeypatch.setattr(compression, "LIMIT", 30 * 10**6)
     path = Path(f"t.{suffix}")
     if suffix == "parquet":
         pa.parquet.write_table(pa.table({"x": np.zeros(4 * 10**6)}), path)

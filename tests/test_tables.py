@@ -12,13 +12,13 @@ from pytest import approx
 from varicast import UserError
 from varicast.config.tables import table_options
 from varicast.data.splits import window_origins
-from varicast.io import packing
+from varicast.io import compression
 from varicast.io.steps import Step
 from varicast.io.tables import load
 
 
 def read(source, **given):
-    options = table_options(None, given)
+    options = table_options(given)
     if isinstance(source, str):
         Path("t.csv").write_text(source, encoding="utf-8")
         source = Path("t.csv")
@@ -225,7 +225,7 @@ def test_values(text, options, expected):
 
 
 def test_a_file_past_the_limit_is_refused_unread(monkeypatch):
-    monkeypatch.setattr(packing, "LIMIT", 1000)
+    monkeypatch.setattr(compression, "LIMIT", 1000)
     Path("t.csv.gz").write_bytes(gzip.compress(daily(*range(9)).encode() * 99))
     for source in (Path("t.csv.gz"), "\0" * 1001):
         with pytest.raises(UserError, match="the most that varicast reads"):
@@ -383,3 +383,5 @@ def test_inspect(cli, frame_r):
     assert code == 0
     for fact in ("200 rows x 3 variates", "step h", "(text): note", "Read 5 as missing"):
         assert fact in out
+    pasted = ["dataset=csv", "dataset.path=r.csv", "dataset.columns=[a,'Unnamed: 0']"]
+    assert "200 rows x 4 variates" in cli("data", "inspect", "r.csv", *pasted)[1]

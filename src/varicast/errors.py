@@ -9,7 +9,7 @@ class UserError(Exception):
 
 
 class NotApplicable(UserError):
-    """A combination that does not exist. A sweep leaves it out."""
+    """A combination that does not exist. A sweep or an analysis leaves it out."""
 
 
 class NoRun(UserError):

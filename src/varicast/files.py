@@ -1,17 +1,21 @@
-"""Write files so that a reader, or a crash, never meets half of one."""
+"""Atomic writes, checksums, and text that is safe in a spreadsheet."""
 
 import hashlib
 import os
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
 @contextmanager
-def written_whole(path: Path) -> Iterator[BinaryIO]:
-    """Yield a file that takes the name `path` once it is complete."""
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Yield a temporary file, and rename it to `path` once it is complete."""
     scratch = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with scratch.open("wb") as file:
@@ -24,7 +28,7 @@ def written_whole(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_text(path: Path, text: str) -> None:
-    with written_whole(path) as file:
+    with atomic_write(path) as file:
         file.write(text.encode())
 
 
@@ -34,8 +38,21 @@ def file_checksum(path: Path, algorithm: str = "sha256") -> str:
 
 
 def spreadsheet_text(text: str) -> str:
-    """Keep a spreadsheet from running `text` as a formula."""
-    return f"'{text}" if text.startswith(tuple("=+-@\t\r")) else text
+    """Keep a spreadsheet from running `text` as a formula. A negative number is none."""
+    is_formula = text.startswith(tuple("=+-@\t\r")) and not re.fullmatch(r"-[\d.]+", text)
+    return f"'{text}" if is_formula else text
+
+
+def spreadsheet_table(frame: "DataFrame") -> "DataFrame":
+    """Apply `spreadsheet_text` to the names and to all cells of text."""
+    import pandas as pd
+
+    frame = frame.rename(columns=spreadsheet_text)
+    for place, (_, column) in enumerate(frame.items()):
+        if column.dtype.kind == "O":
+            cells = [spreadsheet_text(x) if isinstance(x, str) else x for x in column.tolist()]
+            frame.isetitem(place, pd.Series(cells, frame.index, object))  # type: ignore[arg-type]
+    return frame
 
 
 def is_intact_archive(path: Path) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.image import imread
-from pandas.api.types import is_numeric_dtype
 from torch.utils.tensorboard import SummaryWriter
 
 from varicast.analysis.attention import attention
@@ -15,9 +14,9 @@ from varicast.analysis.errors import errors
 from varicast.analysis.frequencies import frequencies
 from varicast.analysis.lags import lags
 from varicast.analysis.representations import cka_figure, representations
-from varicast.analysis.run import AnalysedRun, Finding, NotApplicable
-from varicast.errors import UserError
-from varicast.files import spreadsheet_text, write_text
+from varicast.analysis.run import AnalysedRun, Finding
+from varicast.errors import NotApplicable, UserError
+from varicast.files import spreadsheet_table, write_text
 from varicast.reporting.pictures import save_figure
 from varicast.reporting.published import variant
 from varicast.reporting.terminal import note, say
@@ -25,7 +24,7 @@ from varicast.runs.folder import Record, RunFolder
 
 
 def analyze(runs: Sequence[Path], out: Path | None) -> None:
-    """`out` takes the plot across runs; by default it lies beside the first of them."""
+    """Analyse each run. The plot across runs goes to `out`, or beside the first of them."""
     records = [_record(run) for run in dict.fromkeys(runs)]
     points = []
     try:
@@ -100,6 +99,5 @@ def _write(name: str, finding: Finding, out: Path, board: SummaryWriter) -> None
 
 
 def _write_table(table: pd.DataFrame, path: Path) -> None:
-    inert = table.apply(lambda x: x if is_numeric_dtype(x) else x.map(spreadsheet_text))
-    inert = inert.rename(columns=spreadsheet_text)
-    write_text(path, inert.to_csv(index=False, float_format="%.6g", lineterminator="\n"))
+    text = spreadsheet_table(table).to_csv(index=False, float_format="%.6g", lineterminator="\n")
+    write_text(path, text)

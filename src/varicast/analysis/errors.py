@@ -47,7 +47,7 @@ def errors(run: AnalysedRun) -> dict[str, Finding]:
     examples = {
         name: {
             "row": (row := int(run.origins[i])),
-            "at": run.when(row),
+            "at": run.describe_row(row),
             "mse": by_window[i],
         }
         for name, i in chosen.items()
@@ -57,7 +57,7 @@ def errors(run: AnalysedRun) -> dict[str, Finding]:
 
 def _error_figure(by_step: pd.DataFrame, by_variate: pd.DataFrame) -> Figure:
     many = len(by_variate) > _MOST_BARS
-    figure, [[steps, bars, *rest]] = panels(1, 2 + many, (4.8, 4.4))
+    figure, [[steps, bars, *rest]] = panels(1, 3 if many else 2, (4.8, 4.4))
     for metric, colour, dashes in zip(("mse", "mae"), COLOURS, ("-", "--"), strict=False):
         marker = "o" if len(by_step) < 30 else None
         steps.plot(

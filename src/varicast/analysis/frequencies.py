@@ -3,7 +3,8 @@
 import pandas as pd
 import torch
 
-from varicast.analysis.run import AnalysedRun, Finding, NotApplicable
+from varicast.analysis.run import AnalysedRun, Finding
+from varicast.errors import NotApplicable
 from varicast.layers.cosine import CosineTransform
 from varicast.layers.norm import InstanceNorm
 from varicast.reporting.pictures import COLOURS, panels
@@ -19,7 +20,7 @@ def frequencies(run: AnalysedRun) -> Finding:
     folded = 1 - (transform.frequencies.detach() % 2 - 1).abs()
     learned = (folded / (2 * transform.stride)).sort().values
 
-    origins, grid = run.evenly(_WINDOWS), torch.fft.rfftfreq(run.shape.seq_len)
+    origins, grid = run.evenly_spaced(_WINDOWS), torch.fft.rfftfreq(run.shape.seq_len)
     amplitude = torch.zeros_like(grid)
     for batch, _ in run.batches("spectrum", origins):
         spectra = torch.fft.rfft(InstanceNorm.fit_apply(batch.past)[1].mT, norm="forward")

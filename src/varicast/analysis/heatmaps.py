@@ -1,5 +1,6 @@
 """Draw a matrix between variates, at any number of them."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,7 +15,7 @@ def short(name: str) -> str:
 
 
 class Heatmaps:
-    """Many variates are drawn with the alike side by side, or their matrices would be a blur."""
+    """Draws matrices in one order of the variates. Many are sorted by similarity, or they blur."""
 
     def __init__(self, names: Sequence[str], correlations: np.ndarray) -> None:
         self._names, self._order = names, np.arange(len(names))
@@ -26,10 +27,10 @@ class Heatmaps:
         count, ordered = len(self._order), matrix[np.ix_(self._order, self._order)]
         # Not smoothed: a blend of red and blue is no colour of the scale.
         image = axes.imshow(ordered, "RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest")
-        step = 1 if count <= MOST_NAMES else -(-count // 12)
+        step = 1 if count <= MOST_NAMES else math.ceil(count / 12)
         labels = [short(self._names[index]) for index in self._order[::step]]
         axes.set_xticks(range(0, count, step), labels, rotation=90, fontsize=8)
         axes.set_yticks(range(0, count, step), labels, fontsize=8)
-        axes.set_xlabel("variates, the alike side by side" if step > 1 else "")
+        axes.set_xlabel("variates, ordered by similarity" if step > 1 else "")
         axes.set_title(title, fontsize=10)
         return image

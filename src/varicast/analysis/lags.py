@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from varicast.analysis.heatmaps import MOST_NAMES, Heatmaps
-from varicast.analysis.measures import unit_rows
-from varicast.analysis.run import AnalysedRun, Finding, NotApplicable
+from varicast.analysis.run import AnalysedRun, Finding
+from varicast.analysis.similarity import unit_rows
+from varicast.errors import NotApplicable
 from varicast.reporting.pictures import panels
 
 _MOST_ROWS, _LONGEST_LAG, _MOST_PAIRS = 4096, 48, 1000
@@ -64,11 +65,10 @@ def lags(run: AnalysedRun) -> Finding:
     figure.colorbar(image, shrink=0.7, label="steps by which the row leads the column")
     image = maps.draw(right, peak, "Correlation at that lag")
     figure.colorbar(image, shrink=0.7, label="correlation of step-to-step changes")
-    figure.suptitle(
-        f"Lead and lag within ±{longest} steps; grey where the link is under {floor:.2f}"
-        + f"\nThe {len(shown)} most strongly linked of {len(names)} variates"
-        * (len(shown) < len(names))
-    )
+    title = f"Lead and lag within ±{longest} steps; grey where the link is under {floor:.2f}"
+    if len(shown) < len(names):
+        title += f"\nThe {len(shown)} most strongly linked of {len(names)} variates"
+    figure.suptitle(title)
 
     numbers = {"linked_pairs": len(pairs), "lagged_pairs": int((pairs["lag"] > 0).sum())}
     return Finding(figure, numbers, {"lags": pairs[:_MOST_PAIRS]})

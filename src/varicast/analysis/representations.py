@@ -11,8 +11,9 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor, nn
 
-from varicast.analysis.measures import cka
-from varicast.analysis.run import AnalysedRun, Finding, NotApplicable
+from varicast.analysis.run import AnalysedRun, Finding
+from varicast.analysis.similarity import cka
+from varicast.errors import NotApplicable
 from varicast.layers.blocks import Block
 from varicast.reporting.pictures import legend, line_style, panels
 
@@ -20,7 +21,7 @@ _MOST_WINDOWS, _FEWEST_WINDOWS, _MOST_VALUES = 1024, 32, 500_000_000
 _VALUES_AT_ONCE = 20_000_000
 
 
-def _ends(model: nn.Module) -> tuple[Block, Block]:
+def _first_and_last_block(model: nn.Module) -> tuple[Block, Block]:
     for stack in model.modules():
         if isinstance(stack, nn.ModuleList | nn.Sequential):
             blocks = [layer for layer in stack if isinstance(layer, Block)]
@@ -49,7 +50,7 @@ def gram(file: IO[bytes], rows: int) -> Tensor:
 
 
 def representations(run: AnalysedRun) -> Finding:
-    ends = _ends(run.model)
+    ends = _first_and_last_block(run.model)
     outputs: list[tuple[Tensor, slice | None]] = []
 
     def record(_block: nn.Module, _inputs: Any, options: dict[str, Any], output: Tensor) -> None:
@@ -61,7 +62,7 @@ def representations(run: AnalysedRun) -> Finding:
             stack.enter_context(block.register_forward_hook(record, with_kwargs=True))
         run.predictor(run.store.gather(torch.from_numpy(run.origins[:1]))[0])
         room = _MOST_VALUES // outputs[-1][0].numel()
-        origins = run.evenly(max(_FEWEST_WINDOWS, min(_MOST_WINDOWS, room)))
+        origins = run.evenly_spaced(max(_FEWEST_WINDOWS, min(_MOST_WINDOWS, room)))
         for batch, _ in run.batches("CKA", origins):
             outputs.clear()
             run.predictor(batch)

@@ -1,4 +1,4 @@
-"""A finished run, opened for analysis, and the form of what is found in it."""
+"""A finished run, opened for analysis."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -16,12 +16,10 @@ from varicast.evaluation.held_out import own_test_split
 from varicast.inference.checkpoint import Checkpoint
 
 
-class NotApplicable(Exception):
-    """Says why a model or its data has no such analysis."""
-
-
 @dataclass(frozen=True)
 class Finding:
+    """The result of one analysis."""
+
     figure: Figure | None = None
     numbers: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
@@ -39,7 +37,7 @@ class AnalysedRun:
         self.variates = list(self.series.columns[: self.shape.variates])
         self.targets = stored.targets
 
-    def evenly(self, count: int) -> np.ndarray:
+    def evenly_spaced(self, count: int) -> np.ndarray:
         """The origins of at most `count` evenly spaced test windows."""
         places = np.linspace(0, len(self.origins) - 1, min(count, len(self.origins)))
         return self.origins[places.round().astype(int)]
@@ -50,7 +48,7 @@ class AnalysedRun:
         loader = replace(self.windows, origins=origins, most_scored=size).batches()
         return tqdm(loader, title, unit="batch", leave=False, disable=None)
 
-    def when(self, row: int) -> str:
+    def describe_row(self, row: int) -> str:
         own = self.series.rows(row, row + 1)
         time = f"row {row}" if own.times is None else own.times[0]
         return " ".join(

@@ -19,7 +19,7 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
     download = actions.add_parser("download", help="fetch benchmark files now")
     download.add_argument("names", nargs="+", metavar="NAME")
     download.set_defaults(command=_download)
-    inspect = actions.add_parser("inspect", help="show how a file of your own is understood")
+    inspect = actions.add_parser("inspect", help="show how a file of your own is read")
     inspect.add_argument("file", type=Path, metavar="FILE")
     add_reader_options(inspect)
     inspect.set_defaults(command=_inspect)
@@ -48,15 +48,13 @@ def reader_options(args: argparse.Namespace) -> dict[str, Any]:
 def _inspect(args: argparse.Namespace) -> int:
     import pandas as pd
 
-    from varicast.config.schema import TableConfig, TableOptions
-    from varicast.config.tables import table_options
+    from varicast.config.tables import table_config
     from varicast.io.tables import load
     from varicast.reporting import terminal
 
-    # So that the words of a training command can be pasted here.
-    ignored = TableConfig.model_fields.keys() - TableOptions.model_fields.keys()
-    given = {key: value for key, value in reader_options(args).items() if key not in ignored}
-    series, notes = load(args.file, table_options(None, given))
+    # The `dataset` words of a training command can be pasted here.
+    given = {key: value for key, value in reader_options(args).items() if key != "dataset"}
+    series, notes = load(args.file, table_config(args.file, given))
     for note in (f"{len(series):,} rows x {len(series.columns):,} variates.", *notes):
         terminal.say(note)
     rows = [

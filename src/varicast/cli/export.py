@@ -4,9 +4,9 @@ import argparse
 from importlib.util import find_spec
 from pathlib import Path
 
-from varicast.cli.forecast import load_run, tell, warnings_as_notes
+from varicast.cli.forecast import load_run, print_notes, warnings_as_notes
 from varicast.errors import UserError
-from varicast.files import written_whole
+from varicast.files import atomic_write
 
 _LEVELS = (80.0, 95.0)
 
@@ -50,13 +50,13 @@ def _export(args: argparse.Namespace) -> int:
             "It forecasts one window after another, since the model's code fixes the batch size. "
             "For fast batches, write x.shape[0] in place of len(x)."
         )
-    with writing(args.out), written_whole(args.out) as file:
+    with writing(args.out), atomic_write(args.out) as file:
         file.write(export.contents)
         if ids := len(stored.tail.series.ids.columns):
             table = args.out.with_name(f"{args.out.name}.series.csv")
             with table_writer(table, force=args.force, horizon=1, ids=ids) as write:
                 write(series_table(stored))
             notes.append(f"The model holds no ids. {table} has the number of each series.")
-    tell(notes)
+    print_notes(notes)
     print(f"{args.out}: {len(export.contents) / 1e6:.2f} MB, takes {', '.join(export.inputs)}")
     return 0

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from varicast.inference.forecaster import Forecast
 
 DRIFT = 3
-"""The exit code."""
+"""The exit code of `evaluate --drift` when it finds drift."""
 
 
 def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -94,18 +94,18 @@ def add_parser(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") 
     )
 
 
-def tell(notes: Iterable[object]) -> None:
+def print_notes(notes: Iterable[object]) -> None:
     for note in notes:
         print(note, file=sys.stderr)
 
 
 @contextmanager
 def warnings_as_notes() -> Iterator[None]:
-    """Whatever a model prints goes to standard error too."""
+    """Print warnings as plain lines on standard error, and send a model's prints there too."""
     with warnings.catch_warnings(record=True) as caught, redirect_stdout(sys.stderr):
         warnings.simplefilter("always", UserWarning)
         yield
-    tell(warning.message for warning in caught if warning.category is UserWarning)
+    print_notes(warning.message for warning in caught if warning.category is UserWarning)
 
 
 def load_run(args: argparse.Namespace) -> "Checkpoint":
@@ -113,7 +113,7 @@ def load_run(args: argparse.Namespace) -> "Checkpoint":
 
     stored = Checkpoint.load(args.run)
     if stored.path and args.run.expanduser() not in (stored.path, stored.path.parent):
-        tell([f"The newest run is {stored.path.parent}."])
+        print_notes([f"The newest run is {stored.path.parent}."])
     args.out = args.out and stored.as_output(args.out, args.data)
     return stored
 
@@ -130,13 +130,13 @@ def _forecast(args: argparse.Namespace) -> int:
     with warnings_as_notes():
         stored = load_run(args)
         forecast = Forecaster(stored).forecast(args.data, level=args.level, **reader_options(args))
-        tell(forecast.notes)
+        print_notes(forecast.notes)
     frame, intervals = forecast.frame(), stored.predictor.intervals
     if args.level and intervals:
-        tell([f"Intervals from {intervals.windows:,} validation windows."])
+        print_notes([f"Intervals from {intervals.windows:,} validation windows."])
     written = args.out and _write(args, forecast, frame)
     if args.json:
-        tell([written] if written else [])
+        print_notes([written] if written else [])
         print(f"[\n{json_lines(frame)}\n]")
     else:
         digits = partial(np.format_float_positional, trim="0")
@@ -177,7 +177,7 @@ def _evaluate(args: argparse.Namespace) -> int:
         stored, given = load_run(args), {name: getattr(args, name) for name in flags}
         request = Request(options=options, transfer=transfer, out=args.out, bar=True, **given)
         scores = evaluate_run(stored, request)
-        tell(scores["notes"])
+        print_notes(scores["notes"])
     if args.json:
         tables = {name: json_rows(scores[name]) for name in TABLES if name in scores}
         print(json.dumps(scores | tables, indent=1))

@@ -13,7 +13,8 @@ def main(argv: list[str], app: Callable[[], object] | None) -> int:
     tune_own_process()
     records, reported = run_command(parse_flags(argv), app, show=True)
     failed = [record for record in records if record["status"] != "ok"]
-    for record in () if reported else failed:
-        log = Path(record["folder"], "run.log")
-        print(f"error: {record['error']} (log: {log})", file=sys.stderr)
+    if not reported:
+        for record in failed:
+            log = Path(record["folder"], "run.log")
+            print(f"error: {record['error']} (log: {log})", file=sys.stderr)
     return 1 if failed else 0

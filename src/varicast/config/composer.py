@@ -19,7 +19,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import ConfigAttributeError, ConfigKeyError
 
 from varicast.config.checks import check_section, dotted_keys, flattened, unknown_key
-from varicast.config.experiments import Experiment, View
+from varicast.config.experiments import Experiment, StudyView
 from varicast.config.hydra_state import VERSION_BASE, isolated_hydra
 from varicast.config.job import Job, JobReader, as_user_errors, run_place
 from varicast.config.overrides import combinations, key_of, parse_overrides, value_of
@@ -139,7 +139,7 @@ class Composer:
 
     def _grids(
         self, parsed: list[Override], multirun: bool
-    ) -> Iterator[tuple[list[Override], View | None]]:
+    ) -> Iterator[tuple[list[Override], StudyView | None]]:
         """The command under `hydra.sweeper.params`, or the grids of the studies that it names."""
         named = [item for item in parsed if item.key_or_group == "experiment"]
         others = [item for item in parsed if item not in named]
@@ -168,7 +168,10 @@ class Composer:
     def _template(
         self, overrides: tuple[str, ...], swept: set[str], number: int | None = None
     ) -> tuple[_Template, list[str]]:
-        """Composing takes twenty times as long as updating a value, so it is done seldom."""
+        """The shared config for `overrides`, and the swept values to update it with.
+
+        Composing takes twenty times as long as updating a value, so it is done seldom.
+        """
         values = [
             item
             for item in overrides
@@ -188,7 +191,11 @@ class Composer:
         return self._templates[key], values
 
     def _job(
-        self, overrides: tuple[str, ...], swept: set[str], view: View | None, number: int | None
+        self,
+        overrides: tuple[str, ...],
+        swept: set[str],
+        view: StudyView | None,
+        number: int | None,
     ) -> tuple[Job, dict[str, UserError]]:
         """The job, and what is wrong with each of its overrides that has no effect."""
         template, values = self._template(overrides, swept)
@@ -209,7 +216,7 @@ class Composer:
         }
 
     def _check_preset(self, job: Job) -> None:
-        """Hydra passes over a misspelt one, since presets are optional."""
+        """Refuse a misspelt preset, which Hydra passes over since the group is optional."""
         name = dict(item.partition("=")[::2] for item in job.overrides).get("preset", "none")
         if name != "none" and job.settings.choices.preset is None:
             known = [f"{m}/{d}" for m in self.options("model") for d in self.options(f"preset/{m}")]

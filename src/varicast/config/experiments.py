@@ -6,16 +6,16 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from varicast.config.checks import dotted_keys, unknown_key
-from varicast.config.options import ROOT_OPTIONS
 from varicast.config.overrides import key_of
 from varicast.config.schema import Names, Section, Settings
+from varicast.config.unused_keys import ROOT_OPTIONS
 from varicast.errors import UserError, suggest
 
 Measure = Literal["mse", "mae", "train_ms", "test_ms", "memory_mb", "params"]
 FileName = Annotated[str, Field(pattern=r"^[\w-]+$")]
 
 
-class View(Section):
+class StudyView(Section):
     """A table and a figure for each dataset. docs/studies.md explains the keys."""
 
     name: str = ""
@@ -42,7 +42,7 @@ class View(Section):
 class Part(Section):
     sweep: Names
     """Grids: each is overrides, separated by spaces."""
-    view: View
+    view: StudyView
     own_data: bool = False
 
 
@@ -50,7 +50,7 @@ class Experiment(Section):
     name: str
     parts: dict[FileName, Part]
 
-    def grids(self, overrides: Sequence[str], only: str) -> Iterator[tuple[list[str], View]]:
+    def grids(self, overrides: Sequence[str], only: str) -> Iterator[tuple[list[str], StudyView]]:
         """The grids of the part `only`, or of all, with the user's `overrides` in place."""
         if only and only not in self.parts:
             raise UserError(f"{self.name} has no part {only}. {suggest(only, self.parts)}")
@@ -61,6 +61,8 @@ class Experiment(Section):
             if part.own_data and item.startswith("dataset.")
         }
         for name, part in self.parts.items():
+            if only and name != only:
+                continue
             # Data keys go either to the parts that bring their own data, or to the others.
             given = [
                 item
@@ -69,7 +71,7 @@ class Experiment(Section):
                 or (key_of(item) in own_keys) == part.own_data
             ]
             taken = set(map(key_of, given))
-            for grid in part.sweep if only in ("", name) else ():
+            for grid in part.sweep:
                 own = [f"name={self.name}", *grid.split()]
                 kept = [item for item in own if key_of(item) not in taken]
                 yield [*kept, *given], part.view.model_copy(update={"name": name})

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +13,23 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
 from varicast.config.checks import check_section
-from varicast.config.experiments import View
-from varicast.config.options import ROOT_OPTIONS, blank_unused
+from varicast.config.experiments import StudyView
 from varicast.config.overrides import key_of
-from varicast.config.paths import CONF_DIR
 from varicast.config.schema import RUN_FOLDER, Settings
+from varicast.config.stored import dataset_defaults
+from varicast.config.unused_keys import ROOT_OPTIONS, blank_unused
 from varicast.errors import UserError
 
-# They reach a run through the model's own keys, or through the sweeper.
 _SEQ_LEN_RULES = ("auto", "fit", "seasons")
+# These reach a run through the model's own keys, or through the sweeper.
 _INDIRECT = {*ROOT_OPTIONS, "hydra", "experiment", "by_horizon"}
 _AS_PUBLISHED = ("columns", "split", "split_rule", "checksum", "zero_for")
 
 
 @dataclass(frozen=True)
 class Job:
+    """One run of a command: its settings, and where it goes."""
+
     settings: Settings
     overrides: tuple[str, ...]
     """Without those that have no effect."""
@@ -46,7 +47,7 @@ class Job:
     """Its place in the sweep, which is Hydra's `job.num`."""
     origin: Any = None
     """What the composer needs to give its whole config."""
-    view: View | None = None
+    view: StudyView | None = None
     """The table of a study that it belongs to."""
 
 
@@ -79,7 +80,7 @@ class JobReader:
         _require_targets(values)
         dataset = values["dataset"]
         unchanged = dataset.get("source") == "benchmark" and all(
-            dataset.get(key) == _built_in(f"dataset/{self._choices['dataset']}").get(key)
+            dataset.get(key) == dataset_defaults(self._choices["dataset"]).get(key)
             for key in _AS_PUBLISHED
         )
         values["choices"] = self._choices | {"dataset_unchanged": unchanged}
@@ -98,11 +99,12 @@ class JobReader:
                 section[key] = section[key] and str(start / Path(section[key]).expanduser())
             sweep_folder, own_folder = start / sweep_folder, own_folder and start / own_folder
         unused = blank_unused(values)
-        if auto := values["seq_len"] if values["seq_len"] in _SEQ_LEN_RULES else None:
-            values["seq_len"] = 1
+        rule = None
+        if values["seq_len"] in _SEQ_LEN_RULES:
+            rule, values["seq_len"] = values["seq_len"], 1
         used = tuple(item for item in overrides if key_of(item) not in unused)
         settings = check_section(Settings, "", values)
-        return Job(settings, used, unused, sweep_folder, own_folder, auto)
+        return Job(settings, used, unused, sweep_folder, own_folder, rule)
 
 
 def run_place(hydra: Any, output_dir: object, *, multirun: bool) -> tuple[Path, Path | None]:
@@ -145,16 +147,6 @@ def _choices(hydra: Any) -> dict[str, Any]:
     found = preset != "none" and any(file.is_file() for file in files)
     groups = ("model", "dataset", "attention", "ablation", "loss", "optimizer")
     return {name: chosen.get(name) for name in groups} | {"preset": preset if found else None}
-
-
-@cache
-def _built_in(name: str) -> dict[str, Any]:
-    """A built-in dataset's file merged over its bases, or nothing for a user's own."""
-    if not (file := CONF_DIR / f"{name}.yaml").is_file():
-        return {}
-    values: Any = OmegaConf.to_container(OmegaConf.load(file))
-    bases = [f"{name.rpartition('/')[0]}/{base}" for base in values.get("defaults", ())]
-    return {key: value for base in bases for key, value in _built_in(base).items()} | values
 
 
 @contextmanager

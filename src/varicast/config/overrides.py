@@ -71,7 +71,7 @@ def combinations(grid: Sequence[Override]) -> list[tuple[str, ...]]:
 
 
 def as_typed(overrides: Any) -> tuple[str, ...]:
-    """A list of `hydra.overrides`, whose items OmegaConf would resolve if they were read."""
+    """A list of `hydra.overrides` as text, with its interpolations unresolved."""
     return tuple(map(str, OmegaConf.to_container(overrides) or ()))
 
 

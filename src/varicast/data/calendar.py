@@ -46,12 +46,12 @@ def feature_names(step: str, *, integers: bool = False) -> tuple[str, ...]:
     """The features that suit a step such as `h`, `15min` or `W-MON`."""
     for unit, names in _BY_UNIT.items():
         if re.fullmatch(rf"\d*({unit})(-\w+)?", step, re.IGNORECASE):
-            return tuple(_FIELDS)[: 4 + ("minute" in names)] if integers else names
+            return tuple(_FIELDS)[: 5 if "minute" in names else 4] if integers else names
     raise UserError(f"dataset.calendar={step} is not a step. Choose from: s, min, h, d, w, m, y.")
 
 
 def feature(name: str, part_of_date: Callable[[str], Any]) -> Any:
-    """`part_of_date` maps the name of an attribute, such as `hour`, to an array or a tensor."""
+    """One feature. `part_of_date` maps an attribute, such as `hour`, to an array or a tensor."""
     if name in _FIELDS:
         attribute, divisor = _FIELDS[name]
         return part_of_date(attribute) // divisor

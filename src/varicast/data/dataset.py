@@ -11,9 +11,9 @@ from torch import Tensor
 
 from varicast.batch import DataShape
 from varicast.config.schema import Settings
-from varicast.data.outliers import SPIKE, SPIKE_HEIGHT, lone_values
+from varicast.data.auto_splits import least_history, padded_origins, split_panel
+from varicast.data.outliers import SPIKE, SPIKE_HEIGHT, isolated_outliers
 from varicast.data.roles import assign_roles
-from varicast.data.rolling import padded_origins, split_panel
 from varicast.data.sampling import Sampling
 from varicast.data.scaler import Floats, Scaler
 from varicast.data.sources import Loaded
@@ -28,7 +28,10 @@ _MOST_ROWS_TO_ESTIMATE = 500_000
 
 
 class SplitDataset:
-    """Building one checks that the settings fit the data. Windows are made when first used."""
+    """A series or panel with its splits, its scaler and its windows.
+
+    Building one checks that the settings fit the data. Windows are made when first used.
+    """
 
     def __init__(self, loaded: Loaded, settings: Settings) -> None:
         self.checksum = loaded.checksum
@@ -117,10 +120,10 @@ class SplitDataset:
 
     @cached_property
     def _spikes(self) -> tuple[Rows, Rows]:
-        """The lone far-out cells among the training rows. Benchmarks stay as published."""
+        """The rows and columns of the spikes in training. A benchmark stays as published."""
         starts = self.series.offsets[:-1]
         stops = self.splits["train"].stops if self.is_users_file else starts
-        return lone_values(self.series.values, starts, stops, SPIKE)
+        return isolated_outliers(self.series.values, starts, stops, SPIKE)
 
     def _with_spikes_at(self, heights: Floats | float) -> Floats:
         if not len(self._spikes[0]):
@@ -131,18 +134,18 @@ class SplitDataset:
 
     @cached_property
     def scaler(self) -> Scaler:
-        """Fitted to the training rows, without their lone spikes."""
-        calm = replace(self.series, values=self._with_spikes_at(np.nan))
-        return Scaler.fit(calm, self.splits["train"].stops, self.shape.variates)
+        """Fitted to the training rows, without their spikes."""
+        without_spikes = replace(self.series, values=self._with_spikes_at(np.nan))
+        return Scaler.fit(without_spikes, self.splits["train"].stops, self.shape.variates)
 
     @cached_property
     def store(self) -> WindowStore:
-        return store_of(
+        return window_store(
             self.series, self.scaler, self.shape, self.splits["val"], non_negative=self.non_negative
         )
 
     def _of_seen_variates(self, values: Floats) -> WindowStore:
-        """Without the variates that `sampling.variates` holds out."""
+        """A store of `values`, without the variates that `sampling.variates` holds out."""
         store, seen = self.store, self.sampling.seen
         if len(seen) == self.shape.variates and values is self.series.values:
             return store
@@ -163,7 +166,7 @@ class SplitDataset:
 
     @cached_property
     def _train_store(self) -> WindowStore:
-        """Lone spikes are cut down here, or their loss would drown all the rest."""
+        """The training data with its spikes clipped, or their loss would drown all the rest."""
         (rows, columns), scaler = self._spikes, self.store.scaler
         cells = interval_of(self.series.offsets, rows), columns
         mean, deviation = (np.atleast_2d(x)[cells] for x in (scaler.mean, scaler.deviation))
@@ -193,16 +196,15 @@ class SplitDataset:
         return self._windows("test", self.store) if "test" in self.splits else None
 
     def with_all_rows(self, seen_until: Rows, stops: Rows | None = None, repeats: int = 2) -> Self:
-        """The same data and scaler, with every row before `stops`, or the ends, for training.
+        """A copy for refitting: the same scaler, and all rows (before `stops`) for training.
 
         Windows with a target from `seen_until` on come `repeats` times, being new to the model.
         """
         panel, shape, old = self.series, self.shape, self.splits["train"]
         stops = self.ends if stops is None else stops
         if old.padded:
-            history = min(shape.seq_len, max(shape.period, shape.pred_len // 2))
             origins = padded_origins(
-                panel, old.starts, stops, shape.pred_len, len(panel), history=history
+                panel, old.starts, stops, shape.pred_len, len(panel), history=least_history(shape)
             )
         else:
             origins = window_origins(range(stops[0]), shape.seq_len, shape.pred_len, panel.breaks)
@@ -243,10 +245,13 @@ class SplitDataset:
         return torch.from_numpy(values), torch.from_numpy(ticks)
 
 
-def store_of(
+def window_store(
     series: Panel, scaler: Scaler, shape: DataShape, val: Split, *, non_negative: bool
 ) -> WindowStore:
-    """Of a run's own data. A series too young to train is scaled by its rows before validation."""
+    """The windows of a run's own data.
+
+    A series that is too young to train is scaled by its rows before validation.
+    """
     every = np.arange(series.series_count)
     scaler = scaler.completed(series, every, series.offsets[:-1], val.starts, shape.variates)
     return WindowStore(series, scaler, shape, padded=val.padded, non_negative=non_negative)

@@ -1,4 +1,7 @@
-"""Lone values in users' files: glitches, which are no data, and spikes, which set no scale."""
+"""Isolated outliers in users' files.
+
+A *glitch* is read as missing. A *spike* stays data, but is left out of the scaler and is clipped.
+"""
 
 from dataclasses import replace
 
@@ -14,28 +17,28 @@ from varicast.io.panel import Panel
 # How many times as far from the median as all the rest a spike lies, and a glitch.
 SPIKE, GLITCH = 5, 1000
 SPIKE_HEIGHT = 10.0
-"""The deviations to which a network sees a spike cut."""
+"""A network's inputs are clipped at this many standard deviations."""
 # Among values that are nearly all alike, as of a rare event, only an absurd one is a glitch.
 _VARIED, _ABSURD = 10, 1e9
 
 
-def _most_lone(count: int) -> int:
+def _most_outliers(count: int) -> int:
     return max(2, count // 100)
 
 
-def _lone_in(column: NDArray[np.float64], ratio: float, unit: float) -> NDArray[np.bool_]:
-    known = column[~np.isnan(column)]
-    median = np.median(known)
-    distances = np.sort(np.abs(known - median))[::-1]
-    most = min(_most_lone(len(known)), (len(known) - 1) // 2)
+def _outliers_in(column: NDArray[np.float64], ratio: float, unit: float) -> NDArray[np.bool_]:
+    values = column[~np.isnan(column)]
+    median = np.median(values)
+    distances = np.sort(np.abs(values - median))[::-1]
+    most = min(_most_outliers(len(values)), (len(values) - 1) // 2)
     limits = ratio * np.maximum(distances[1 : most + 1], unit)
-    if np.count_nonzero(distances[most:]) < min(_VARIED, len(known) // 3):
+    if np.count_nonzero(distances[most:]) < min(_VARIED, len(values) // 3):
         limits = np.maximum(limits, max(_ABSURD, GLITCH * abs(median)))
     apart = np.flatnonzero(distances[:most] > limits)
     return np.abs(column - median) >= (distances[apart[-1]] if len(apart) else np.inf)
 
 
-def lone_values(
+def isolated_outliers(
     values: NDArray[np.float64],
     starts: Rows,
     stops: Rows,
@@ -50,20 +53,20 @@ def lone_values(
     found = [np.empty((2, 0), np.int64)]
     for series, rows, columns in blocks(starts, stops, values.shape[1]):
         block = values[rows, columns]  # [s, length, c]
-        # A first look, which clears nearly every column: lone values hold much of its variance.
+        # A first look, which clears nearly every column: outliers hold much of its variance.
         with np.errstate(all="ignore"):
             count = (~np.isnan(block)).sum(1, keepdims=True)
             sizes = np.abs(block - np.nansum(block, 1, keepdims=True) / count)
             shares = np.square(sizes / np.fmax.reduce(sizes, 1, keepdims=True))
         spread = np.nansum(shares, 1)
-        suspect = (spread > 0) & (spread < 4 * _most_lone(rows.shape[1])) & (count[:, 0] > 2)
+        suspect = (spread > 0) & (spread < 4 * _most_outliers(rows.shape[1])) & (count[:, 0] > 2)
         for index, offset in zip(*np.nonzero(suspect), strict=True):
             column = columns.start + offset
             unit = 0 if units is None else units[series[index], column]
-            lone = rows[index, _lone_in(block[index, :, offset], ratio, unit)]
-            found.append(np.stack([lone, np.full_like(lone, column)]))
-    lone_rows, lone_columns = np.concatenate(found, 1)
-    return lone_rows, lone_columns
+            outliers = rows[index, _outliers_in(block[index, :, offset], ratio, unit)]
+            found.append(np.stack([outliers, np.full_like(outliers, column)]))
+    all_rows, all_columns = np.concatenate(found, 1)
+    return all_rows, all_columns
 
 
 def without_glitches(
@@ -72,7 +75,9 @@ def without_glitches(
     """Read glitches as missing, with a note. `dataset.missing=[]` says that all values are real."""
     if panel.schema.options.get("missing") in ((), []):
         return panel, []
-    rows, columns = lone_values(panel.values, panel.offsets[:-1], panel.offsets[1:], GLITCH, units)
+    rows, columns = isolated_outliers(
+        panel.values, panel.offsets[:-1], panel.offsets[1:], GLITCH, units
+    )
     if not len(rows):
         return panel, []
     names = series_names(panel, interval_of(panel.offsets, rows))

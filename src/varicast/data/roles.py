@@ -10,14 +10,13 @@ import pandas as pd
 from varicast.batch import DataShape
 from varicast.config.schema import DatasetConfig, Settings
 from varicast.data import calendar
+from varicast.data.auto_splits import split_borders
 from varicast.data.holidays import require_region
 from varicast.data.outliers import without_glitches
-from varicast.data.rolling import split_borders
 from varicast.data.splits import borders
 from varicast.data.timeline import Rows, from_first_values, observed_ends, ranges
 from varicast.errors import UserError
 from varicast.io.panel import Panel
-from varicast.io.steps import Step
 
 _MOST_LABELS = 100
 
@@ -51,9 +50,9 @@ def assign_roles(series: Panel, settings: Settings) -> Roles:
     series = series.select([*inputs, *future])
     series, ends, notes = cleaned(series, [inputs.index(name) for name in targets], dataset)
     unseen = _without_training_values(series, ends, dataset, settings.pred_len)
-    # Only where everything is forecast can a target be done without.
-    spare = settings.features == "M" and not unseen.issuperset(targets)
-    if lacking := unseen.intersection(future if spare else [*targets, *future]):
+    # Where everything is forecast, a column without training values is left out, not refused.
+    may_drop = settings.features == "M" and not unseen.issuperset(targets)
+    if lacking := unseen.intersection(future if may_drop else [*targets, *future]):
         raise UserError(
             f"Column {min(lacking)} has no value in the training rows. Leave it out, or "
             "change dataset.split."
@@ -68,7 +67,7 @@ def assign_roles(series: Panel, settings: Settings) -> Roles:
             + (f"; known in advance: {', '.join(future)}." if future else ".")
         )
 
-    step = Step(series.schema.freq) if series.schema.freq else None
+    step = series.step
     features: tuple[str, ...] = ()
     if step and step.calendar and dataset.calendar is not None:
         unit = step.calendar if dataset.calendar == "auto" else dataset.calendar
@@ -85,7 +84,7 @@ def assign_roles(series: Panel, settings: Settings) -> Roles:
         calendar=features,
         period=(step.period if step else 1) if dataset.period == "auto" else dataset.period,
         targets=tuple(sorted(map(inputs.index, targets))) if settings.features == "MS" else None,
-        covariates=sum(_width(series, name) for name in future) + bool(holidays),
+        covariates=sum(_encoded_width(series, name) for name in future) + bool(holidays),
         holidays=holidays,
         panel=series.has_ids,
         padded=settings.context is not None,
@@ -98,12 +97,13 @@ def assign_roles(series: Panel, settings: Settings) -> Roles:
     return Roles(series, ends, shape, notes)
 
 
-def _width(series: Panel, known: str) -> int:
-    labels = len(series.categories.get(known, ()))
+def _encoded_width(series: Panel, column: str) -> int:
+    """The inputs that a known-future column becomes: one, or one for each label."""
+    labels = len(series.categories.get(column, ()))
     if labels > _MOST_LABELS:
         raise UserError(
-            f"dataset.future: {known} has {labels:,} labels, and {_MOST_LABELS} is the most. Group "
-            "the rare ones, or leave it out."
+            f"dataset.future: {column} has {labels:,} labels, and {_MOST_LABELS} is the most. "
+            "Group the rare ones, or leave it out."
         )
     return labels or 1
 
@@ -111,7 +111,7 @@ def _width(series: Panel, known: str) -> int:
 def cleaned(
     series: Panel, targets: list[int], dataset: DatasetConfig
 ) -> tuple[Panel, Rows, list[str]]:
-    """The series as windows are cut from them, where their targets end, and notes."""
+    """Drop leading rows without targets, and blank glitches. Returns ends and notes too."""
     series = from_first_values(series, targets)
     ends = observed_ends(series, targets)
     if dataset.split_rule == "pems" and dataset.split != "auto" and not series.has_ids:

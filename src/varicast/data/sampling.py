@@ -1,12 +1,11 @@
 """Train on a share of the windows or of the variates."""
 
-from fractions import Fraction
-
 import numpy as np
 from numpy.typing import NDArray
 
 from varicast.batch import DataShape
 from varicast.config.schema import SamplingConfig
+from varicast.data.splits import share_of
 from varicast.errors import NotApplicable, UserError
 
 # Keep these draws apart from each other, and from the shuffling of an epoch.
@@ -14,7 +13,7 @@ _WINDOWS, _VARIATES = 1, 2
 
 
 def _count(share: float, whole: int) -> int:
-    return max(1, int(Fraction(str(share)) * whole))  # in floating point, 0.29 * 100 is under 29
+    return max(1, int(share_of(share, whole)))
 
 
 class Sampling:

@@ -24,6 +24,7 @@ def _moments(values: Floats) -> tuple[Floats, Floats]:
 
 
 def _pooled(values: Floats) -> tuple[Floats, Floats]:
+    """One mean and deviation for all rows. A constant or empty column gets a deviation of 1."""
     mean, deviation = _moments(values)
     return np.nan_to_num(mean), np.where(deviation > 0, deviation, 1.0)
 
@@ -55,33 +56,33 @@ class Scaler:
             return cls(np.where(coded, 0, mean), np.where(coded, 1, deviation))
         mean, deviation = _by_series(values, starts, stops)
         if variates < values.shape[1]:
-            known = _pooled(values[ranges(starts, stops), variates:])
-            mean[:, variates:], deviation[:, variates:] = known
+            covariates = values[ranges(starts, stops), variates:]
+            mean[:, variates:], deviation[:, variates:] = _pooled(covariates)
         mean[:, coded], deviation[:, coded] = 0, 1
         static_mean, static_deviation = _pooled(panel.static.to_numpy(float)[stops > starts])
         coded = np.isin(list(panel.static.columns), list(panel.categories))
         static = np.where(coded, -1, static_mean), np.where(coded, 1, static_deviation)
         return cls(mean, deviation, *static)
 
-    def reordered(self, known: Rows, variates: int) -> Self:
-        """For other series, given each one's index here. The variates of a -1 have no scale."""
+    def reordered(self, indices: Rows, variates: int) -> Self:
+        """The scaler of the series with these `indices`. A new one, at -1, gets NaN."""
         if self.mean.ndim == 1:
             return self
-        scales = np.stack([self.mean, self.deviation])[:, known]
-        scales[:, known < 0, :variates] = np.nan
+        scales = np.stack([self.mean, self.deviation])[:, indices]
+        scales[:, indices < 0, :variates] = np.nan
         return replace(self, mean=scales[0], deviation=scales[1])
 
     def completed(
-        self, panel: Panel, known: Rows, starts: Rows, stops: Rows, variates: int
+        self, panel: Panel, indices: Rows, starts: Rows, stops: Rows, variates: int
     ) -> Self:
-        """A scaler for every series of `panel`. `known` gives each one's index here, or -1.
+        """A scaler for every series of `panel`. `indices` are their places here, or -1.
 
         What training did not scale is scaled by its rows from `starts` to `stops`. A constant has
         no deviation of its own, and takes its level or the other series' usual one.
         """
         if self.mean.ndim == 1:
             return self
-        ordered = self.reordered(known, variates)
+        ordered = self.reordered(indices, variates)
         scales = np.stack([ordered.mean, ordered.deviation])
         new = np.isnan(scales[0]).any(1)
         own = _by_series(panel.values, starts[new], stops[new])
@@ -95,7 +96,7 @@ class Scaler:
         return np.array([np.median(x[x > 0]) if (x > 0).any() else 1.0 for x in self.deviation.T])
 
     def of(self, series: Rows) -> Self:
-        """For windows [B, steps, columns] of those series."""
+        """The scaler for windows [B, steps, columns], given the series of each."""
         if self.mean.ndim == 1:
             return self
         return replace(self, mean=self.mean[series, None], deviation=self.deviation[series, None])

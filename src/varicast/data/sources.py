@@ -19,8 +19,8 @@ from varicast.errors import UserError
 from varicast.files import file_checksum
 from varicast.io import tables
 from varicast.io.benchmarks import read_csv, read_npz
+from varicast.io.compression import require_within_limit
 from varicast.io.download import fetch
-from varicast.io.packing import require_within_limit
 from varicast.io.panel import Panel
 from varicast.io.schema import TableSchema
 from varicast.io.steps import Step
@@ -31,13 +31,13 @@ class Loaded(NamedTuple):
     checksum: str | None
     """The file's SHA-256. Generated data has none: its config decides it."""
     notes: tuple[str, ...] = ()
-    """What a user should know of how the file was understood."""
+    """What a user should know of how the file was read."""
     published: bool = False
 
 
 def load(dataset: DatasetConfig, data_dir: Path) -> Loaded:
     if dataset.freq is not None:
-        Step(dataset.freq)
+        Step(dataset.freq)  # refuses a wrong one before the file is read
     if isinstance(dataset, TutorialConfig | SyntheticConfig):
         return _generate(dataset)
     path = (
@@ -55,9 +55,10 @@ def load(dataset: DatasetConfig, data_dir: Path) -> Loaded:
 
 def _with_schema(series: Panel, dataset: DatasetConfig) -> Panel:
     """Describe data that is not a user's table, so that tables can be read in its place."""
-    dated = series.times is not None
-    time_columns = (getattr(dataset, "time_column", None) or "date",) * dated
-    return replace(series, schema=TableSchema(time_columns, freq=dataset.freq if dated else None))
+    if series.times is None:
+        return series
+    time_column = getattr(dataset, "time_column", None) or "date"
+    return replace(series, schema=TableSchema((time_column,), freq=dataset.freq))
 
 
 @lru_cache(maxsize=2)

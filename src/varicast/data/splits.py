@@ -25,10 +25,18 @@ class Split(NamedTuple):
     """Whether look-backs may be padded, and horizons cut at the `stops`."""
 
 
+def share_of(share: float, whole: int) -> Fraction:
+    """The exact product. In floating point, 0.7 * 90 rounds down to 62."""
+    return Fraction(str(share)) * whole
+
+
 def window_origins(
     rows: range, seq_len: int, pred_len: int, breaks: Sequence[int], *, borrows: bool = False
 ) -> NDArray[np.int64]:
-    """All windows with their targets in `rows` that span no break. Borrowed inputs lie earlier."""
+    """The first target row of every window that has its targets in `rows` and spans no break.
+
+    With `borrows`, a look-back may lie before `rows`.
+    """
     edges = [0 if borrows else rows.start, *(row for row in breaks if row < rows.stop), rows.stop]
     lowest = rows.start if borrows else rows.start + seq_len
     parts = [np.arange(max(lowest, a + seq_len), b - pred_len + 1) for a, b in pairwise(edges)]
@@ -46,8 +54,7 @@ def borders(rows: int, config: SeriesConfig) -> tuple[int, int, int]:
                 f"and the data has {rows:,}."
             )
         return train, train + val, train + val + test
-    # Exact shares: in floating point, 0.7 * 90 rounds down to 62.
-    train_rows, test_rows = (Fraction(str(share)) * rows for share in (train, test))
+    train_rows, test_rows = share_of(train, rows), share_of(test, rows)
     test_start = int(rows - test_rows) if config.split_rule == "pems" else rows - int(test_rows)
     return int(train_rows), test_start, rows
 
@@ -55,6 +62,7 @@ def borders(rows: int, config: SeriesConfig) -> tuple[int, int, int]:
 def make_splits(
     rows: int, config: SeriesConfig, seq_len: int, pred_len: int, breaks: Sequence[int] = ()
 ) -> dict[str, Split]:
+    """Whole windows for each split. A refusal gives the longest window that would fit."""
     names = list(TITLES)[: 3 if config.split[2] else 2]
     spans = dict(
         zip(names, (range(*pair) for pair in pairwise((0, *borders(rows, config)))), strict=False)

@@ -1,5 +1,7 @@
 """Generated data, for demos, tests and measurements at any size."""
 
+import math
+
 import numpy as np
 import pandas as pd
 
@@ -16,7 +18,7 @@ def lagged_seasons(config: SyntheticConfig) -> Panel:
     The drift cannot be told from a variate's own past, so a model gains by reading the others.
     """
     rng = np.random.default_rng(config.seed)
-    chains = -(-config.variates // _CHAIN)
+    chains = math.ceil(config.variates / _CHAIN)
     lead = (_CHAIN - 1) * config.lag
     steps = np.arange(config.rows + lead)[:, None]
 

@@ -27,7 +27,7 @@ def most_windows(panel: Panel, shape: DataShape, limit: MaxWindows) -> int | Non
 
 
 def thinned(origins: Rows, panel: Panel, shape: DataShape, limit: MaxWindows) -> Rows:
-    """One window from each of equally long runs of `origins`.
+    """Subsample `origins` to the limit: one window from each of equally long runs.
 
     Its place within the run steps on by the golden ratio, so that it follows no season.
     """

@@ -1,4 +1,7 @@
-"""Where the series of a panel begin and end, in rows and in time. S counts the series."""
+"""Where the series of a panel begin and end, in rows and in time.
+
+S counts the series. A *tick* numbers a time in whole steps, from an origin that all series share.
+"""
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
@@ -104,7 +107,7 @@ def row_times(panel: Panel, rows: Rows) -> Rows:
 
 
 def ticks_of(panel: Panel, labels: pd.Index) -> Rows:
-    """Number some of the panel's `row_labels` by its steps."""
+    """The ticks of some of the panel's `row_labels`."""
     if panel.times is None or panel.step is None:
         return np.arange(len(labels)) if labels.dtype.kind == "M" else labels.to_numpy(np.int64)
     return panel.step.ticks(labels)
@@ -143,7 +146,7 @@ def have_ended(panel: Panel, ends: Rows, pred_len: int) -> NDArray[np.bool_]:
 
 
 def first_rows_checksum(panel: Panel) -> str:
-    """Of the names and the oldest rows, which stay as they are while a table grows."""
+    """A checksum of the names and the oldest rows, which stay as they are while a table grows."""
     oldest = row_times(panel, panel.offsets[:-1]).argmin()
     rows = np.arange(*panel.offsets[oldest : oldest + 2])[:16]
     text = repr([panel.columns, row_times(panel, rows).tolist(), panel.values[rows].tolist()])
@@ -171,5 +174,5 @@ def series_numbers(panel: Panel, among: Panel) -> Rows:
     """The index of each of the panel's series among those of another, or -1."""
     if not panel.has_ids:
         return np.zeros(1, np.int64)
-    known, given = (pd.MultiIndex.from_frame(x.ids) for x in (among, panel))
-    return known.get_indexer(given).astype(np.int64)
+    theirs, own = (pd.MultiIndex.from_frame(x.ids) for x in (among, panel))
+    return theirs.get_indexer(own).astype(np.int64)

@@ -32,15 +32,15 @@ _SCORED_ON_CPU, _SCORED_ELSEWHERE = 1 << 19, 1 << 25
 Float = TypeVar("Float", bound=np.floating)
 
 
-def carried_forward(values: NDArray[Float], starts: Rows) -> NDArray[Float]:
-    """Fill [rows, N] from earlier rows of the same series. They begin at `starts`."""
+def forward_filled(values: NDArray[Float], starts: Rows) -> NDArray[Float]:
+    """Forward-fill the NaNs of [rows, N] within each series. The series begin at `starts`."""
     rows = np.where(np.isnan(values), 0, np.arange(len(values), dtype=np.int32)[:, None])
     rows[starts] = starts[:, None]
     return np.take_along_axis(values, np.maximum.accumulate(rows, out=rows), 0)
 
 
-def cycle_of(history: Tensor, period: int) -> Tensor:
-    """The rows that a history of that length can repeat: a season if it holds one, or else 1."""
+def repeat_length(history: Tensor, period: int) -> Tensor:
+    """How many rows padding and seasonal naive repeat: a season if `history` has one, else 1."""
     return torch.where(history >= period, period, 1)
 
 
@@ -50,7 +50,7 @@ def padded_before(rows: Tensor, first: Tensor, cycle: Tensor) -> Tensor:
 
 
 class _Tables(NamedTuple):
-    """Time is the last axis, so a window is N straight copies and inverting it is free."""
+    """The data on the device. Time is the last axis, so a window is N contiguous copies."""
 
     past: Tensor
     observed: Tensor | None
@@ -59,18 +59,20 @@ class _Tables(NamedTuple):
     covariates: Tensor
     dates: Tensor
     ticks: Tensor
-    moments: Tensor | None
+    time_index: Tensor | None
     """Each row's index into `dates` and `ticks`, which a panel holds once per distinct time."""
     static: Tensor
     zero: Tensor
+    """[S, N]: the standardised value of 0."""
     offsets: Tensor
     edges: Tensor
+    """See `stretch_edges`."""
     floored_until: Tensor | None
     """[S, targets]: the last origin that has the floor. None where no target has one."""
 
 
 def _slices(table: Tensor, starts: Tensor, length: int) -> Tensor:
-    """[B, length, columns]."""
+    """[B, length, columns], from the first rows [B]."""
     return table.unfold(1, length, 1).transpose(0, 1).index_select(0, starts).mT
 
 
@@ -114,18 +116,18 @@ class WindowStore:
 
     @staticmethod
     def _ticks(tables: _Tables, rows: Tensor) -> Tensor:
-        moments = rows if tables.moments is None else tables.moments.index_select(0, rows)
-        return tables.ticks.index_select(0, moments)
+        time_index = rows if tables.time_index is None else tables.time_index.index_select(0, rows)
+        return tables.ticks.index_select(0, time_index)
 
     def _on(self, device: torch.device) -> _Tables:
         if self._tables is not None and self._device == device:
             return self._tables
         self._device = device
         series, shape = self.series, self.shape
-        labels, moments = row_labels(series), None
+        labels, time_index = row_labels(series), None
         if series.has_ids:
             distinct = labels.unique().sort_values()
-            labels, moments = distinct, distinct.get_indexer(labels).astype(np.int32)
+            labels, time_index = distinct, distinct.get_indexer(labels).astype(np.int32)
         ticks = ticks_of(series, labels) + (self.first_row if series.times is None else 0)
         dates = np.empty((len(labels), 0), np.float32)
         if shape.calendar:
@@ -135,11 +137,11 @@ class WindowStore:
             return torch.from_numpy(np.require(table.T, requirements=["C", "W"])).to(device)
 
         values = self.scaler.apply_to(series)
-        filled = carried_forward(values, series.offsets[:-1]) if self.has_missing else values
+        filled = forward_filled(values, series.offsets[:-1]) if self.has_missing else values
         covariates = self._encoded(filled)
         if shape.holidays:
             counts = holiday_counts(shape.holidays, labels, series.step)  # type: ignore[arg-type]
-            covariates = np.c_[covariates, counts if moments is None else counts[moments]]
+            covariates = np.c_[covariates, counts if time_index is None else counts[time_index]]
         until = None
         if np.any(self.non_negative):
             until = moved(np.where(self.non_negative, first_negatives(series, shape.scored), -1).T)
@@ -153,7 +155,7 @@ class WindowStore:
             covariates=moved(covariates),
             dates=moved(dates),
             ticks=moved(ticks),
-            moments=None if moments is None else moved(moments),
+            time_index=None if time_index is None else moved(time_index),
             static=moved(self.scaler.static(series).T),
             zero=moved(np.atleast_2d(self.scaler.apply(np.zeros(1)))[:, : shape.variates].T),
             offsets=moved(series.offsets),
@@ -188,7 +190,9 @@ class WindowStore:
                 scored = scored & (ahead < stops[series, None])
             past, covariates = _rows(tables.past, before), _rows(tables.covariates, rows)
             truth = _rows(tables.truth, ahead).masked_fill_(~scored[..., None], torch.nan)
-            dates = _rows(tables.dates, rows if tables.moments is None else tables.moments[rows])
+            dates = _rows(
+                tables.dates, rows if tables.time_index is None else tables.time_index[rows]
+            )
             observed = inside[:, :seq_len, None].expand_as(past)
             if tables.observed is not None:
                 observed = observed & _rows(tables.observed, before)
@@ -228,7 +232,11 @@ class WindowStore:
         """[B, 1] each: a window's first and last usable row, and the season if it has seen one."""
         index = torch.searchsorted(tables.edges, origins, right=True)[:, None]
         first = tables.edges[index - 1]
-        return first, tables.edges[index] - 1, cycle_of(origins[:, None] - first, self.shape.period)
+        return (
+            first,
+            tables.edges[index] - 1,
+            repeat_length(origins[:, None] - first, self.shape.period),
+        )
 
     def _padded_rows(self, tables: _Tables, origins: Tensor) -> tuple[Tensor, Tensor]:
         """The rows [B, L + T] of the windows, and which of them are no padding."""
@@ -265,7 +273,7 @@ class WindowStore:
     @cached_property
     def _filled_targets(self) -> Floats:
         values = self.series.values[:, self.shape.scored]
-        return carried_forward(values, self.series.offsets[:-1]) if self.has_missing else values
+        return forward_filled(values, self.series.offsets[:-1]) if self.has_missing else values
 
     def in_original_units(self, origins: Tensor, forecast: Tensor) -> Floats:
         """Undo the scaling of [B, T, targets], keeping the digits that fp32 can mean.
@@ -293,7 +301,7 @@ class Windows:
     origins: Rows
     """Each window's first target row."""
     batch_size: int
-    """That of training."""
+    """The batch size of training."""
     most_scored: int | None = None
     """The most windows that one device has the memory to score at once."""
     stops: Rows | None = None
@@ -313,12 +321,12 @@ class Windows:
         return min(size, self.most_scored or size)
 
     def sample(self, count: int) -> "Windows":
-        """At most `count` of them, always the same. A stride could fall in step with the season."""
+        """A seeded sample of at most `count` windows. A stride could follow the season."""
         chosen = np.random.default_rng(0).choice(self.origins, min(count, len(self)), replace=False)
         return replace(self, origins=np.sort(chosen))
 
     def batches(self, device: torch.device = CPU, rank: int = 0, ranks: int = 1) -> "WindowLoader":
-        """In order, for scoring."""
+        """Batches in time order, for scoring."""
         return WindowLoader(self, self.scoring_size(device, ranks) * ranks, device, rank, ranks)
 
 

@@ -9,9 +9,9 @@ import pandas as pd
 
 from varicast.batch import DataShape
 from varicast.config.schema import data_folder
-from varicast.data.dataset import store_of
+from varicast.data.auto_splits import ROWS_TO_SCALE, padded_origins, split_panel
+from varicast.data.dataset import window_store
 from varicast.data.roles import cleaned
-from varicast.data.rolling import ROWS_TO_SCALE, padded_origins, split_panel
 from varicast.data.sources import load
 from varicast.data.splits import window_origins
 from varicast.data.thinning import thinned
@@ -109,7 +109,7 @@ def own_test_split(stored: Checkpoint) -> Windows:
         return windows_between(stored, series, firsts, ends)
     splits = split_panel(series, ends, dataset, shape)
     *_, last = splits.values()
-    store = store_of(
+    store = window_store(
         series,
         stored.predictor.scaler,
         shape,

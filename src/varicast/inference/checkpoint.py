@@ -24,7 +24,7 @@ from varicast.config.stored import stored_dataset
 from varicast.data.scaler import Floats, Scaler
 from varicast.data.timeline import Rows, never_negative, row_times, series_numbers
 from varicast.errors import UserError, describe
-from varicast.files import file_checksum, is_intact_archive, written_whole
+from varicast.files import atomic_write, file_checksum, is_intact_archive
 from varicast.host import exclusive
 from varicast.inference.intervals import Intervals
 from varicast.inference.phase import mean_season
@@ -216,7 +216,7 @@ class Checkpoint:
             "season": None if self.season is None else torch.tensor(self.season),
         }
         torch.save(contents, archive := io.BytesIO())  # it would hide the error of a full disk
-        with written_whole(path) as file:
+        with atomic_write(path) as file:
             file.write(archive.getbuffer())
 
     @classmethod

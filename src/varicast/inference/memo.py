@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from varicast.batch import Batch, Prediction
-from varicast.files import is_intact_archive, written_whole
+from varicast.files import atomic_write, is_intact_archive
 
 _MOST_VALUES = 20_000_000
 
@@ -38,7 +38,7 @@ class Memo:
     def save(self, path: Path) -> None:
         contents = torch.tensor(list(self._kept)), torch.stack(list(self._kept.values()))
         torch.save(contents, archive := io.BytesIO())
-        with written_whole(path) as file:
+        with atomic_write(path) as file:
             file.write(archive.getbuffer())
 
     @classmethod

@@ -16,7 +16,7 @@ from PIL import Image
 from varicast.data.scaler import Floats
 from varicast.data.timeline import interval_of, series_names, stretch_edges
 from varicast.data.windows import Windows
-from varicast.files import written_whole
+from varicast.files import atomic_write
 from varicast.inference.predictor import Predictor
 from varicast.inference.recent import Recent
 
@@ -123,5 +123,5 @@ def save_example(title: str, predictor: Predictor, windows: Windows, path: Path)
     canvas.draw()
     # With a palette the file is half the size, and TensorBoard checksums it in plain Python.
     picture = Image.fromarray(np.asarray(canvas.buffer_rgba())).quantize()
-    with written_whole(path) as file:
+    with atomic_write(path) as file:
         picture.save(file, "png", compress_level=3)

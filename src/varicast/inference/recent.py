@@ -17,7 +17,7 @@ from varicast.data.timeline import (
     row_ticks,
     series_names,
 )
-from varicast.data.windows import carried_forward
+from varicast.data.windows import forward_filled
 from varicast.errors import UserError, listed
 from varicast.io.panel import Panel
 
@@ -140,7 +140,7 @@ def _on_grid(recent: Recent, chosen: Rows, shape: DataShape) -> Recent:
     del keys, places, wanted  # each is as large as a big panel's values
 
     values = np.where(behind[:, None] == 0, panel.values[latest], np.nan)
-    values[offsets[:-1]] = carried_forward(panel.values, panel.offsets[:-1])[latest[offsets[:-1]]]
+    values[offsets[:-1]] = forward_filled(panel.values, panel.offsets[:-1])[latest[offsets[:-1]]]
     times, clock = _times_after(panel, latest, behind)
     ids, static = (table.iloc[chosen].reset_index(drop=True) for table in (panel.ids, panel.static))
     windows = Panel(values, panel.columns, times, clock, (), panel.schema, offsets, ids, static)

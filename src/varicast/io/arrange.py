@@ -11,106 +11,13 @@ from numpy.typing import NDArray
 from varicast.config.schema import TableOptions
 from varicast.errors import UserError, listed
 from varicast.io.grid import Grid, on_grid
-from varicast.io.ids import Ids, few_repeats
+from varicast.io.ids import Ids, require_few_repeats
 from varicast.io.panel import Panel
-from varicast.io.records import Columns, Records, target_columns
+from varicast.io.records import Columns, Records, blank_rows, target_columns
 from varicast.io.schema import TableSchema
-from varicast.io.spacing import infer_step, keeps_to, usual_gap
-from varicast.io.steps import Count, Step
+from varicast.io.steps import Step
 from varicast.io.times import Times
 from varicast.io.zeros import extended_to_present, refuse_omitted_zeros, zeros_in_gaps
-
-
-def blank_rows(columns: Columns, names: Sequence[str]) -> NDArray[np.bool_]:
-    """The rows without any value. They count as absent, but they still show the step."""
-    blank = ~np.isfinite(columns[names[0]])
-    for name in names[1:]:
-        if not blank.any():
-            break
-        blank &= ~np.isfinite(columns[name])
-    if blank.all():
-        raise UserError("The table holds no values.")
-    return blank
-
-
-def choose_step(
-    records: Records, blank: NDArray[np.bool_], schema: TableSchema, freq: str | None
-) -> TableSchema:
-    """Add the step to the schema: `freq`, or the one that the longest series has."""
-    times, ids = records.times, records.ids
-    if times is None:
-        return schema
-    own = times if ids is None else times.take(ids.codes == np.bincount(ids.codes).argmax())
-    observed = times.take(~blank) if blank.any() else times
-    if ids is None:
-        _require_few_repeats(len(times.codes) - len(times.instants), times, schema)
-    if freq is None:
-        try:
-            step = infer_step(own, observed)
-        except UserError:  # a series with few rows may still be on the step of all together
-            if ids is None or len(own.instants) == len(times.instants):
-                raise
-            step = infer_step(times, observed)
-        regular = True
-    else:
-        step = Step(freq)
-        if isinstance(step, Count) == times.dated:
-            kind = "dates" if times.dated else "plain numbers"
-            raise UserError(
-                f"The times are {kind}, which do not fit a step of {freq}. Leave dataset.freq "
-                "out; dataset.period gives an integer clock its season."
-            )
-        regular = keeps_to(step, own, observed) or bool(ids and keeps_to(step, times, observed))
-        trained = schema.freq is not None
-        length = float(freq) if isinstance(step, Count) else step.length
-        regular = regular or bool(schema.zero_filled and usual_gap(own) >= length)
-        if not regular and ((trained and not schema.resampled) or usual_gap(own) > 1.1 * length):
-            whose = "the model's" if trained else "dataset.freq"
-            found = infer_step(own, observed).name
-            remedy = f" To average it, add dataset.freq={freq}." if usual_gap(own) < length else ""
-            raise UserError(f"The data has a step of {found}, and {whose} is {freq}.{remedy}")
-    if regular and schema.pivoted:  # the other series may be read at other moments
-        positions = step.positions(times.clock(step), own.clock(step)[0])
-        astray = (np.abs(positions - positions.round()) > 0.25) & ~step.closed(times.clock(step))
-        regular = bool(np.isin(times.instants[astray], own.instants).all())
-    elif regular and ids is not None and freq is None:
-        _require_one_step(step, times, ids)
-    return replace(schema, freq=step.name, resampled=not regular)
-
-
-def _require_one_step(step: Step, times: Times, ids: Ids) -> None:
-    """Refuse a panel whose typical series has a longer step than its longest series."""
-    lengths = np.bincount(ids.codes)
-    typical = np.argsort(lengths)[(len(lengths) - 1) // 2]
-    clock = times.take(ids.codes == typical).clock(step)
-    gaps = np.diff(step.positions(clock, clock[0]))
-    if len(gaps) >= 8 and gaps.min() > 1.5 and gaps.max() < 1.2 * gaps.min():
-        names = ids.names
-        raise UserError(
-            f"The series differ in step: {names[lengths.argmax()]} has {step.name}, and "
-            f"{names[typical]} a longer one. Set dataset.freq to the longer one, or split the file."
-        )
-
-
-def _require_few_repeats(repeats: int, times: Times, schema: TableSchema) -> None:
-    if repeats <= few_repeats(len(times.codes)):
-        return
-    if schema.id_columns:
-        raise UserError(
-            f"{repeats:,} rows repeat a time within their {' and '.join(schema.id_columns)}. "
-            "List in dataset.id_column all the columns that tell series apart, or sum such rows."
-        )
-    example = times.shown(int((np.bincount(times.codes) > 1).argmax()))
-    remedy = (
-        "The model was trained on one row per time."
-        if schema.freq
-        else "If the table holds several series, set dataset.id_column; if the time has further "
-        "columns, list all in dataset.time_column, or set it to none."
-    )
-    raise UserError(
-        f"{repeats:,} rows repeat an earlier {' + '.join(schema.time_columns)}, such as "
-        f"{example}. {remedy}"
-    )
 
 
 def arrange(
@@ -148,7 +55,7 @@ def arrange(
             )
     static = {name: columns[name] for name in schema.static_columns}
     if dropped.any():
-        kept = ~dropped if ids is None else _kept_rows(dropped, ids, schema, notes)
+        kept = ~dropped if ids is None else _rows_to_keep(dropped, ids, schema, notes)
         values = np.where(dropped[kept, None], np.nan, values[kept])
         times, ids = times.take(kept), ids and ids.take(kept)
         static = {name: column[kept] for name, column in static.items()}
@@ -174,9 +81,9 @@ def arrange(
         targets = _variates_of(target_columns(schema.value_columns, options), names, schema)
         refuse_omitted_zeros(grid, targets, names)
     if not schema.format1:
-        _require_few_repeats(grid.counts["repeated"], times, schema)
+        require_few_repeats(grid.counts["repeated"], times, schema)
 
-    index, local = _indexes(grid.clock, times, step) if schema.freq else (None, None)
+    index, local = _time_indexes(grid.clock, times, step) if schema.freq else (None, None)
     panel = Panel(grid.values, names, index, local, tuple(grid.breaks.tolist()), schema)
     if ids is not None and not schema.pivoted:
         attributes = {name: _per_series(name, x, ids, times, notes) for name, x in static.items()}
@@ -186,7 +93,7 @@ def arrange(
             ids=ids.frame,
             static=pd.DataFrame(attributes, ids.frame.index),
         )
-    _describe(grid, times, schema, options.max_gap, notes)
+    _add_notes(grid, times, schema, options.max_gap, notes)
     return _with_missing_noted(panel, notes)
 
 
@@ -233,10 +140,10 @@ def _matrix(frame: pd.DataFrame, columns: Columns) -> NDArray[np.float64]:
     return np.stack(arrays).T
 
 
-def _kept_rows(
+def _rows_to_keep(
     dropped: NDArray[np.bool_], ids: Ids, schema: TableSchema, notes: list[str]
 ) -> NDArray[np.bool_]:
-    """In a panel, a series without any value keeps one empty row, so that it is not lost."""
+    """The rows not `dropped`. A panel's series without any value keeps one, so that it stays."""
     kept = ~dropped
     names = ids.names
     empty = np.bincount(ids.codes[kept], minlength=len(names)) == 0
@@ -262,7 +169,7 @@ def _require_overlap(times: Times, ids: Ids) -> None:
         )
 
 
-def _indexes(
+def _time_indexes(
     clock: np.ndarray, times: Times, step: Step
 ) -> tuple[pd.Index, pd.DatetimeIndex | None]:
     """A grid's times with their zone, and their wall clock where there is a zone."""
@@ -287,7 +194,7 @@ def _per_series(
     return np.asarray(groups.last(), np.float64)
 
 
-def _describe(
+def _add_notes(
     grid: Grid, times: Times, schema: TableSchema, max_gap: int, notes: list[str]
 ) -> None:
     order = {True: ", day first", False: ", month first", None: ""}[schema.day_first]
@@ -313,7 +220,7 @@ def _describe(
 
 
 def _with_missing_noted(panel: Panel, notes: list[str]) -> Panel:
-    """Infinities become NaN too."""
+    """Note each column's missing cells, and turn infinities into NaN."""
     values = panel.values
     with np.errstate(invalid="ignore", over="ignore"):
         suspects = np.flatnonzero(~np.isfinite(values.sum(axis=0)))

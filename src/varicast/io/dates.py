@@ -74,7 +74,8 @@ def _normalised(cell: str) -> str:
         word = token if token.isdecimal() else _ENGLISH.get(token)
         if word is None and (word := _foreign_words().get(token)) is None:
             return ""
-        tokens += [word] * bool(word)
+        if word:
+            tokens.append(word)
     # `mar` is a Tuesday too.
     return re.sub(r"^mar (?=.*[a-z]|\d+ \d+ \d)", "", " ".join(tokens))
 
@@ -107,11 +108,11 @@ def _parse(text: pd.Series, form: str) -> Dates:
     return dates.to_numpy("datetime64[us]")
 
 
-def _first_of(*readings: Dates) -> Dates:
+def _coalesce(*readings: Dates) -> Dates:
     return reduce(lambda found, other: np.where(np.isnat(found), other, found), readings)
 
 
-def _count(dates: Dates) -> int:
+def _count_valid(dates: Dates) -> int:
     return int((~np.isnat(dates)).sum())
 
 
@@ -121,46 +122,46 @@ def _in_order(dates: Dates) -> bool:
 
 
 def from_text(spellings: list[str]) -> dict[bool | None, Dates]:
-    """The dates by whether the day comes first; under None where the spelling leaves no choice.
+    """Both readings, keyed by whether the day comes first, or the only one, keyed by None.
 
     `spellings` are distinct, in the order of the file.
     """
     text = pd.Series([_normalised(cell) for cell in spellings], dtype=str)
-    plain = np.full(len(text), np.datetime64("NaT", "us"))
+    unambiguous = np.full(len(text), np.datetime64("NaT", "us"))
     for form in _FORMATS:
-        plain = _first_of(plain, _parse(text, form))
-        if _count(plain) == (text != "").sum():
-            return {None: plain}
+        unambiguous = _coalesce(unambiguous, _parse(text, form))
+        if _count_valid(unambiguous) == (text != "").sum():
+            return {None: unambiguous}
     for form in ("%b %y", "%y %b", "%m %y"):
         # `Jan 05` is a day without its year, unless such cells are months apart and in order.
         months = _parse(text, form)
         gaps = np.abs(np.diff(months[~np.isnat(months)])) / np.timedelta64(1, "D")
         if len(gaps) and np.median(gaps) < 360 and (_in_order(months) or len(gaps) > 12):
-            plain = _first_of(plain, months)
+            unambiguous = _coalesce(unambiguous, months)
     text = text.str.replace(r"^(\d) ([HQ])", r"\2 \1", regex=True)
     text = text.str.replace(r"^([QW] \d+) (\d\d)$", r"\1 20\2", regex=True)
     text = text.str.replace(r"^([HQW] \d+) (\d{4})$", r"\2 \1", regex=True)
     for mark, build in (("H", from_halves), ("Q", from_quarters), ("W", from_weeks)):
         parts = text.str.extract(rf"^(\d{{4}}) {mark} (\d+)$").to_numpy(float)
-        plain = _first_of(plain, build(*parts.T))
-    plain = _first_of(plain, _parse(text, "%G W %V %u"))
+        unambiguous = _coalesce(unambiguous, build(*parts.T))
+    unambiguous = _coalesce(unambiguous, _parse(text, "%G W %V %u"))
     # 2019-20 is a fiscal year if all cells are so, and a week if other numbers are above 12 too.
     years, numbers = text.str.extract(r"^(\d{4}) (\d\d?|\d{4})$").to_numpy(float).T
     if len(text) > 2 and (numbers % 100 == (years + 1) % 100).mean() > 0.8:
-        plain = from_parts(years, 1, 1)
+        unambiguous = from_parts(years, 1, 1)
     elif ((numbers > 12) & (numbers <= 53)).mean() > 0.1:
-        plain = from_weeks(years, numbers)
+        unambiguous = from_weeks(years, numbers)
 
     day, month = (
-        _first_of(plain, _parse(text, f"{order} %Y"), _parse(text, f"{order} %y"))
+        _coalesce(unambiguous, _parse(text, f"{order} %Y"), _parse(text, f"{order} %y"))
         for order in ("%d %m", "%m %d")
     )
-    most = max(_count(day), _count(month))
-    if not any(_in_order(dates) and _count(dates) == most for dates in (day, month)):
-        year_first = _first_of(plain, _parse(text, "%y %m %d"))
-        if _in_order(year_first) and _count(year_first) >= most:
+    most = max(_count_valid(day), _count_valid(month))
+    if not any(_in_order(dates) and _count_valid(dates) == most for dates in (day, month)):
+        year_first = _coalesce(unambiguous, _parse(text, "%y %m %d"))
+        if _in_order(year_first) and _count_valid(year_first) >= most:
             return {None: year_first}
-    return {None: plain} if most == _count(plain) else {True: day, False: month}
+    return {None: unambiguous} if most == _count_valid(unambiguous) else {True: day, False: month}
 
 
 def from_parts(year: np.ndarray, month: np.ndarray | int, day: np.ndarray | int) -> Dates:
@@ -180,7 +181,7 @@ def from_quarters(year: np.ndarray, quarter: np.ndarray) -> Dates:
 
 
 def from_weeks(year: np.ndarray, week: np.ndarray) -> Dates:
-    """The Mondays of ISO weeks, or the days that the years' first and last weeks call for."""
+    """The first day of each week: an ISO week, unless a week 0 or 53 shows another convention."""
     days = pd.to_timedelta(np.where(week <= 53, 7 * (week - 1), np.nan), "D")
 
     def starts(january: int, weekday: int) -> pd.DatetimeIndex:

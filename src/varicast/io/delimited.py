@@ -20,11 +20,11 @@ import pyarrow.csv
 
 from varicast.config.schema import TableOptions
 from varicast.errors import UserError
-from varicast.io.header import SAMPLE_ROWS, find_heading
-from varicast.io.names import names_an_id
-from varicast.io.numbers import MARKS, evident_mark
-from varicast.io.packing import unpacked
-from varicast.io.table import Table, distinct_names, to_frame
+from varicast.io.compression import unpacked
+from varicast.io.header import SAMPLE_ROWS, find_header
+from varicast.io.names import is_id_name
+from varicast.io.numbers import DECIMAL_MARKS, detect_decimal_mark
+from varicast.io.raw_table import RawTable, distinct_names, to_frame
 
 _SAMPLE_BYTES = 1 << 21
 # A header is too little text to tell other code pages apart.
@@ -34,7 +34,7 @@ _TEXT = pa.dictionary(pa.int32(), pa.string())
 Opener = Callable[[], AbstractContextManager[Any]]
 
 
-def read_text(path: Path, options: TableOptions, join_header: bool) -> Table:
+def read_text(path: Path, options: TableOptions, join_header: bool) -> RawTable:
     source: Opener = partial(unpacked, path)
     with source() as file:
         opening = file.read(_SAMPLE_BYTES)
@@ -43,23 +43,11 @@ def read_text(path: Path, options: TableOptions, join_header: bool) -> Table:
     lines = _lines(opening, encoding)
     # Titles and footers would mislead, so the dialect is taken from the middle.
     middle = [line for line in lines[len(lines) // 2 :] if line.strip()][:10]
-    if middle and all(
-        re.fullmatch(r'"([^"]|"")*[,;]([^"]|"")*"\s*', x) for x in lines[:1] + middle
-    ):
-        raise UserError(
-            "Each line is wrapped in quotes as a whole, so it is one cell. Split the text into "
-            "columns in a spreadsheet, or export the file again."
-        )
-    dialect = clevercsv.Sniffer().sniff("".join(middle), delimiters=",;\t|")
-    separator = dialect.delimiter if dialect else ""
-    for candidate in "\t;|":  # commas and spaces within numbers mislead the sniffer
-        steady = len(counts := {line.count(candidate) for line in middle}) == 1 and 0 not in counts
-        if steady and (lines[0].count(candidate) in counts or not separator):
-            separator = candidate
-            break
+    _refuse_quoted_lines(lines[:1] + middle)
+    separator = _separator(lines[:1], middle)
     if not separator:  # columns set apart by spaces, or only one
         with source() as file:
-            text = _with_tabs(file.read().decode(encoding), lines, middle).encode()
+            text = _spaces_to_tabs(file.read().decode(encoding), lines, middle).encode()
         source, encoding, separator = partial(pa.BufferReader, text), "utf-8", "\t"
         lines = _lines(text[:_SAMPLE_BYTES], encoding)
 
@@ -68,16 +56,39 @@ def read_text(path: Path, options: TableOptions, join_header: bool) -> Table:
     for row in reader:
         rows.append([cell.strip() for cell in row])
         lines_before.append(reader.line_num)
-    heading = find_heading(rows, options, join_header)
-    cells = islice((cell for row in rows[heading.start :] for cell in row[:50]), 1000)
-    mark = MARKS.get(options.decimal) or evident_mark(cells) or ("." if separator == "," else None)
-    names, skipped = distinct_names(heading.names), lines_before[heading.start]
-    # While the mark is in doubt, fractions stay text until their whole column has been seen.
+    header = find_header(rows, options, join_header)
+    cells = islice((cell for row in rows[header.start :] for cell in row[:50]), 1000)
+    mark = (
+        DECIMAL_MARKS.get(options.decimal)
+        or detect_decimal_mark(cells)
+        or ("." if separator == "," else None)
+    )
+    names, skipped = distinct_names(header.names), lines_before[header.start]
+    # Without a known mark, Arrow is given one that no file has, so that fractions stay text.
     body = _Body(source, encoding, skipped, names, separator, mark or "\1")
-    frame, odd = body.read("".join(lines[skipped:]))
-    if odd:
-        heading.notes.append(f"Skipped {len(odd)} line(s) of another length: {odd[0][:40]!r}.")
-    return Table(frame, mark, heading.notes, cache(body.as_written))
+    frame, ragged = body.read("".join(lines[skipped:]))
+    if ragged:
+        header.notes.append(f"Skipped {len(ragged)} line(s) of another length: {ragged[0][:40]!r}.")
+    return RawTable(frame, mark, header.notes, cache(body.as_written))
+
+
+def _refuse_quoted_lines(lines: list[str]) -> None:
+    if lines and all(re.fullmatch(r'"([^"]|"")*[,;]([^"]|"")*"\s*', line) for line in lines):
+        raise UserError(
+            "Each line is wrapped in quotes as a whole, so it is one cell. Split the text into "
+            "columns in a spreadsheet, or export the file again."
+        )
+
+
+def _separator(first: list[str], middle: list[str]) -> str:
+    """Empty if there is none. The first line helps where it is the header, and not a title."""
+    dialect = clevercsv.Sniffer().sniff("".join(middle), delimiters=",;\t|")
+    sniffed = dialect.delimiter if dialect else ""
+    for candidate in "\t;|":  # commas and spaces within numbers mislead the sniffer
+        counts = {line.count(candidate) for line in (first + middle if sniffed else middle)}
+        if len(counts) == 1 and 0 not in counts:
+            return candidate
+    return sniffed or ""
 
 
 def _lines(opening: bytes, encoding: str) -> list[str]:
@@ -86,7 +97,8 @@ def _lines(opening: bytes, encoding: str) -> list[str]:
     return lines[:-1] if len(opening) == _SAMPLE_BYTES else lines  # the last may be cut
 
 
-def _with_tabs(text: str, lines: list[str], middle: list[str]) -> str:
+def _spaces_to_tabs(text: str, lines: list[str], middle: list[str]) -> str:
+    """Put tabs between columns that are set apart by spaces."""
     width = len(middle[0].split()) if middle else 0
     comments = [line for line in lines if line.startswith("#") and len(line.split()) > width / 2]
     if len(comments) > 1 and re.fullmatch(r"[\d\W]+", next(x for x in lines if x[0] != "#")):
@@ -118,23 +130,23 @@ class _Body:
         )
         # Left to infer types, Arrow holds the whole text in memory beside the table.
         first, _ = sample._parse()
-        types = {name: _wide_type(first[name], name) for name in self.names}
+        types = {name: _column_type(first[name], name) for name in self.names}
         try:
-            table, odd = self._parse(column_types=types)
+            table, ragged = self._parse(column_types=types)
         except pa.ArrowInvalid:
             zoned = {f.name: _TEXT for f in first.schema if getattr(f.type, "tz", None)}
-            table, odd = self._parse(column_types=zoned, auto_dict_encode=True)
-        self._require_harmless(odd)
-        return to_frame(table), odd
+            table, ragged = self._parse(column_types=zoned, auto_dict_encode=True)
+        self._require_no_data_in(ragged)
+        return to_frame(table), ragged
 
     def as_written(self, name: str) -> pd.Series:
         return to_frame(self._parse(column_types={name: _TEXT}, include_columns=[name])[0])[name]
 
     def _parse(self, **conversion: Any) -> tuple[pa.Table, list[str]]:
-        odd: list[str] = []
+        ragged: list[str] = []
 
         def skip(row: pa.csv.InvalidRow) -> str:
-            odd.append(row.text)
+            ragged.append(row.text)
             return "skip"
 
         reading = pa.csv.ReadOptions(
@@ -151,11 +163,11 @@ class _Body:
         )
         converting = pa.csv.ConvertOptions(decimal_point=self.mark, **conversion)
         with self.source() as file:
-            return pa.csv.read_csv(file, reading, parsing, converting), odd
+            return pa.csv.read_csv(file, reading, parsing, converting), ragged
 
-    def _require_harmless(self, odd: list[str]) -> None:
-        """Only a footer, a last line that was cut off, or a row without values may go."""
-        suspects = [text for text in odd if self.separator in text and re.search(r"\d", text)]
+    def _require_no_data_in(self, ragged: list[str]) -> None:
+        """Of the lines of another length, only a footer or a cut-off last line may hold numbers."""
+        suspects = [text for text in ragged if self.separator in text and re.search(r"\d", text)]
         if not suspects:
             return
         with self.source() as file:
@@ -169,14 +181,14 @@ class _Body:
                 )
 
 
-def _wide_type(column: pa.ChunkedArray, name: str) -> pa.DataType:
+def _column_type(column: pa.ChunkedArray, name: str) -> pa.DataType:
     """A type for a whole column, from its first rows."""
     kind = column.type
     if pa.types.is_integer(kind):
         largest = max(abs(number or 0) for number in column[:5].to_pylist())
         if largest > 2**53:
             return kind
-        if largest < 10**6 and names_an_id(name):
+        if largest < 10**6 and is_id_name(name):
             return pa.int32()
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_null(kind):
         return pa.float64()

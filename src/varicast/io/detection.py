@@ -10,14 +10,15 @@ from numpy.typing import NDArray
 
 from varicast.config.schema import TableOptions
 from varicast.errors import UserError, listed
-from varicast.io.across import melt
-from varicast.io.arrange import blank_rows, choose_step
 from varicast.io.ids import Ids, find_id_columns
-from varicast.io.names import names_a_counter, names_an_id, time_role
+from varicast.io.melting import melt
+from varicast.io.names import is_counter_name, is_id_name, time_role
 from varicast.io.numbers import to_numbers
+from varicast.io.raw_table import RawTable
 from varicast.io.records import (
     Columns,
     Records,
+    blank_rows,
     category_codes,
     category_labels,
     missing_numbers,
@@ -28,12 +29,12 @@ from varicast.io.records import (
 )
 from varicast.io.schema import TableSchema, find_names
 from varicast.io.sentinels import blank_sentinels
-from varicast.io.table import Table
+from varicast.io.step_detection import choose_step
 from varicast.io.time_columns import find_time_columns
 from varicast.io.times import Times
 
 
-def detect_schema(table: Table, options: TableOptions) -> tuple[TableSchema, Records, Columns]:
+def detect_schema(table: RawTable, options: TableOptions) -> tuple[TableSchema, Records, Columns]:
     """The schema, with the rows and the value and static columns that were read to find it."""
     undated = options.time_column == ("none",)
     melted = None if undated else melt(table, options.time_column, missing_words(options))
@@ -41,17 +42,19 @@ def detect_schema(table: Table, options: TableOptions) -> tuple[TableSchema, Rec
     # A run's config also says which columns are data.
     words = (getattr(options, key, None) or () for key in ("target", "columns", "future", "static"))
     wanted = {word.casefold() for names in words for word in names}
-    data = [name for name in table.names if name.casefold() in wanted]
+    requested = [name for name in table.names if name.casefold() in wanted]
 
     time_columns = melted.time_columns if melted else ()
     if not (melted or undated):
         named = _named(options.time_column, table, "time_column")
-        time_columns = named or find_time_columns(table.frame, data)
+        time_columns = named or find_time_columns(table.frame, requested)
     given = options.model_dump(include=set(TableOptions.model_fields), exclude_none=True)
     schema = TableSchema(time_columns, across=bool(melted), layout=options.layout, options=given)
     records, schema = with_times(table, schema, options)
 
-    taken = [*time_columns, *data, *table.names[-1:] * bool(melted)]
+    taken = [*time_columns, *requested]
+    if melted:
+        taken.append(table.names[-1])
     id_columns = _named(options.id_column, table, "id_column") or _id_columns(
         records, taken, options
     )
@@ -66,18 +69,20 @@ def detect_schema(table: Table, options: TableOptions) -> tuple[TableSchema, Rec
     if schema.pivoted and not time_columns:
         raise UserError("dataset.layout=wide needs a time column, to set the series side by side.")
 
-    offered = [name for name in table.names if name not in (*time_columns, *id_columns, *static)]
-    if melted and offered[:-1]:
+    candidates = [name for name in table.names if name not in (*time_columns, *id_columns, *static)]
+    if melted and candidates[:-1]:
         records.notes.append(
-            f"Left out (attributes, unless dataset.static names them): {listed(offered[:-1])}."
+            f"Left out (attributes, unless dataset.static names them): {listed(candidates[:-1])}."
         )
-    offered = offered[-1:] if melted else offered
+    candidates = candidates[-1:] if melted else candidates
     future = {word.casefold() for word in options.future or ()}
-    coded = [*static, *(name for name in offered if name.casefold() in future)]
-    columns, categories = _columns(records, [*offered, *static], coded, data, schema, options)
+    categorical = [*static, *(name for name in candidates if name.casefold() in future)]
+    columns, categories = _columns(
+        records, [*candidates, *static], categorical, requested, schema, options
+    )
     values = tuple(name for name in columns if name not in static)
     if not values:
-        others = f"Besides time and ids, it has {listed(offered) or 'nothing'}."
+        others = f"Besides time and ids, it has {listed(candidates) or 'nothing'}."
         raise UserError(f"The table has no column of numbers. {others}")
     numeric = [name for name in values if name not in categories]
     sentinels = blank_sentinels(columns, numeric, missing_numbers(options), None, records.notes)
@@ -92,7 +97,7 @@ def detect_schema(table: Table, options: TableOptions) -> tuple[TableSchema, Rec
     return choose_step(records, blank_rows(columns, values), schema, options.freq), records, columns
 
 
-def _named(wanted: Sequence[str] | None, table: Table, key: str) -> tuple[str, ...]:
+def _named(wanted: Sequence[str] | None, table: RawTable, key: str) -> tuple[str, ...]:
     names = table.names
     return tuple(names[index] for index in find_names(wanted or (), names, f"dataset.{key}"))
 
@@ -116,12 +121,15 @@ def _id_columns(records: Records, taken: list[str], options: TableOptions) -> tu
 def _columns(
     records: Records,
     names: list[str],
-    coded: list[str],
-    data: list[str],
+    categorical: list[str],
+    requested: list[str],
     schema: TableSchema,
     options: TableOptions,
 ) -> tuple[Columns, dict[str, tuple[str, ...]]]:
-    """The columns of numbers, and the labels of those among `coded` that hold text."""
+    """The columns of numbers, and the labels of those among `categorical` that hold text.
+
+    Counters, ids and parts of the time are left out, unless they are `requested`.
+    """
     table = records.table
     columns: Columns = {}
     categories = {}
@@ -131,29 +139,31 @@ def _columns(
             values = to_numbers(table.frame[name], table.mark, missing_words(options))
         except UserError:
             # A few labels such as 0, a and b are text, unless the column is to be forecast.
-            most = 20 if name in coded else 0 if name in data else min(5, len(table.frame) // 20)
+            most = 0 if name in requested else min(5, len(table.frame) // 20)
+            most = 20 if name in categorical else most
             if table.frame[name].nunique() > most:
                 raise
             values = None
-        if name in coded and (values is None or name in schema.id_columns):
+        if name in categorical and (values is None or name in schema.id_columns):
             categories[name] = category_labels(table, name)
             columns[name] = category_codes(table, name, categories[name])
         elif values is None:
             left_out["text"].append(name)
-        elif name in coded:
+        elif name in categorical:
             columns[name] = values
         elif np.isnan(values[0]) and np.isnan(values).all():
-            left_out["empty"] += [] if name.startswith("Unnamed: ") else [name]
-        elif name not in data and _counts_rows(name, values, table, schema):
+            if not name.startswith("Unnamed: "):
+                left_out["empty"].append(name)
+        elif name not in requested and _counts_rows(name, values, table, schema):
             left_out["row counter"].append(name)
-        elif name not in data and names_an_id(name) and _is_fixed(values, records.ids):
+        elif name not in requested and is_id_name(name) and _is_fixed(values, records.ids):
             left_out["id"].append(name)
-        elif name not in data and _restates_time(name, values, records.times):
+        elif name not in requested and _restates_time(name, values, records.times):
             left_out["time"].append(name)
         else:
             columns[name] = values
     records.notes.extend(
-        f"Left out ({reason}): {listed(names)}." for reason, names in left_out.items() if names
+        f"Left out ({reason}): {listed(names)}." for reason, names in left_out.items()
     )
     return columns, categories
 
@@ -174,10 +184,15 @@ def _is_fixed(values: NDArray[np.float64], ids: Ids | None) -> bool:
     return bool((one[codes] == values).all())
 
 
-def _counts_rows(name: str, values: NDArray[np.float64], table: Table, schema: TableSchema) -> bool:
-    """In any order, and even if some rows were deleted. Before the time, any name will do."""
+def _counts_rows(
+    name: str, values: NDArray[np.float64], table: RawTable, schema: TableSchema
+) -> bool:
+    """Whether the column numbers the rows, in any order and even if some were deleted.
+
+    It must be named like a counter, unless it is the first column and starts at 1.
+    """
     leads = name == table.names[0] and bool(schema.time_columns) and len(table.names) > 2
-    if not (names_a_counter(name) or (leads and np.nanmin(values) == 1)):
+    if not (is_counter_name(name) or (leads and np.nanmin(values) == 1)):
         return False
     numbers = np.sort(values[~np.isnan(values)])
     return len(numbers) > 1 and numbers[0] % 1 == 0 and (np.diff(numbers) == 1).mean() > 0.9

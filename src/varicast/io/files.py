@@ -1,4 +1,4 @@
-"""From a file of any usual kind to a table with named columns."""
+"""Open a text, Excel or Parquet file as a table with named columns."""
 
 import hashlib
 from pathlib import Path
@@ -10,17 +10,17 @@ import pyarrow.parquet
 
 from varicast.config.schema import TableOptions
 from varicast.errors import UserError, describe
-from varicast.files import written_whole
+from varicast.files import atomic_write
+from varicast.io.compression import check_size, require_within_limit
 from varicast.io.delimited import read_text
-from varicast.io.packing import check_size, require_within_limit
-from varicast.io.table import Table, from_frame, to_frame
+from varicast.io.raw_table import RawTable, from_frame, to_frame
 from varicast.io.workbooks import read_workbook
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _OTHER_FORMATS = {".tsf", ".ts", ".arff", ".json", ".jsonl", ".xml", ".html", ".pdf", ".nc", ".h5"}
 
 
-def open_table(path: Path, options: TableOptions, *, join_header: bool = True) -> Table:
+def open_table(path: Path, options: TableOptions, *, join_header: bool = True) -> RawTable:
     """`join_header` lets a header of two rows name the columns together."""
     suffix = path.suffix.lower()
     try:
@@ -45,7 +45,7 @@ def open_table(path: Path, options: TableOptions, *, join_header: bool = True) -
         raise UserError(f"Cannot read {path}: {reason[:300]}") from None
 
 
-def _read_parquet(path: Path) -> Table:
+def _read_parquet(path: Path) -> RawTable:
     # As dictionaries, ids take a few bytes a row, however long they are.
     names = pa.parquet.read_schema(path).names
     with pa.parquet.ParquetFile(path, read_dictionary=names) as file:
@@ -63,13 +63,13 @@ def _text_bytes(column: pa.ChunkedArray) -> int:
 
 
 def save_frame(frame: pd.DataFrame, folder: Path) -> Path:
-    """Write `frame` as Parquet, under a name that its contents decide."""
+    """Write `frame` as Parquet, named after the checksum of its contents."""
     frame = from_frame(frame).frame
     mixed = [name for name, kind in frame.dtypes.items() if kind.kind == "O" and kind != "category"]
     contents = frame.astype(dict.fromkeys(mixed, "string")).to_parquet()
     path = folder / f"{hashlib.sha256(contents).hexdigest()[:16]}.parquet"
     folder.mkdir(parents=True, exist_ok=True)
     if not path.exists():  # another sweep may be reading it
-        with written_whole(path) as file:
+        with atomic_write(path) as file:
             file.write(contents)
     return path

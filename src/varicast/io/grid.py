@@ -55,14 +55,14 @@ def on_grid(
     blocks = []
     for start, stop in pairwise(cuts):
         rows = slice(start, stop) if order is None else order[start:stop]
-        lanes = series[rows] if series is not None and side_by_side else None
-        blocks.append(gridder.block(values[rows], codes[rows], owners[rows], lanes))
+        slots = series[rows] if series is not None and side_by_side else None
+        blocks.append(gridder.block(values[rows], codes[rows], owners[rows], slots))
     del order, rows
     return blocks[0] if len(blocks) == 1 else _joined(blocks)
 
 
 def _joined(blocks: list[Grid]) -> Grid:
-    """Empties `blocks` as it goes, so that the rows are never held twice."""
+    """Concatenate `blocks`, and empty the list as it goes, so that no row is held twice."""
     starts = np.cumsum([0, *(len(block.clock) for block in blocks)])
     whole = Grid(
         np.empty((starts[-1], blocks[0].values.shape[1])),
@@ -90,19 +90,22 @@ class _Gridder(NamedTuple):
         values: NDArray[np.float64],
         codes: np.ndarray,
         owners: np.ndarray,
-        lanes: np.ndarray | None,
+        slots: np.ndarray | None,
     ) -> Grid:
-        """Grid whole series, whose rows are sorted by series (`owners`) and time (`codes`)."""
+        """Grid whole series, whose rows are sorted by series (`owners`) and time (`codes`).
+
+        Series that go side by side have one owner, and `slots` gives each row's series.
+        """
         owners = (owners - owners[0]).astype(np.int64)
         places, origins = self._places(codes, owners)
         opens_step = np.r_[True, (places[1:] != places[:-1]) | (owners[1:] != owners[:-1])]
         counts: Counter[str] = Counter()
         width, cells = 1, np.arange(len(codes))
-        if lanes is not None or not opens_step.all():
+        if slots is not None or not opens_step.all():
             cells = opens_step.cumsum() - 1
-            if lanes is not None:
-                width = int(lanes.max()) + 1
-                cells = cells * width + lanes
+            if slots is not None:
+                width = int(slots.max()) + 1
+                cells = cells * width + slots
             merged = pd.DataFrame(values).groupby(cells).mean()
             if len(merged) < len(cells):
                 counts["merged"] = len(cells) - len(merged)

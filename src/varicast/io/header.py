@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from varicast.config.schema import TableOptions
 from varicast.errors import UserError
-from varicast.io.across import find_periods
 from varicast.io.dates import looks_dated
+from varicast.io.melting import find_periods
 from varicast.io.numbers import MISSING
 
 Row = Sequence[str]
@@ -19,7 +19,7 @@ _NUMBER = re.compile(r"[^\w]*\d[\d\W]*(e[-+]?\d+)?", re.I)
 _WITH_UNIT = re.compile(r"(\W|[A-Z]{3} )?[-\d.,]*\d ?\D{1,6}")
 
 
-class Heading(NamedTuple):
+class Header(NamedTuple):
     names: list[str]
     """As written, one for each cell of a row of data."""
     start: int
@@ -27,7 +27,7 @@ class Heading(NamedTuple):
     notes: list[str]
 
 
-def find_heading(rows: Sequence[Row], options: TableOptions, join_header: bool) -> Heading:
+def find_header(rows: Sequence[Row], options: TableOptions, join_header: bool) -> Header:
     header, start = _locate(rows, options.header)
     body = [row for row in rows[start:] if any(row)]
     if not body:
@@ -41,7 +41,7 @@ def find_heading(rows: Sequence[Row], options: TableOptions, join_header: bool) 
                 f"{','.join(records[0])[:40]}. Save one table, with a header."
             )
         notes = ["There is no header: the columns are named 0, 1, ..."]
-        return Heading([str(index) for index in range(width)], start, notes)
+        return Header([str(index) for index in range(width)], start, notes)
     if any(any(row[len(rows[header]) : width]) for row in body):
         raise UserError(
             f"The header has {len(rows[header])} names, and the rows have {width} cells. "
@@ -52,25 +52,26 @@ def find_heading(rows: Sequence[Row], options: TableOptions, join_header: bool) 
     names, first, last = above[header], header, header
     if join_header:
         names[0] = re.sub(r"^#\s*(?=\w)", "", names[0])
-        names, first, last = _joined(above, header, body[0])
-    notes = [f"Skipped {first} line(s) above the header."] * bool(first)
+        names, first, last = _joined_names(above, header, body[0])
+    notes = [f"Skipped {first} line(s) above the header."] if first else []
     if any(map(any, above[last + 1 :])):
         notes.append(f"Skipped {start - last - 1} line(s) below the header.")
-    return Heading(names, start, notes)
+    return Header(names, start, notes)
 
 
-def _joined(above: list[list[str]], header: int, data: Row) -> tuple[list[str], int, int]:
-    """The names, and their first and last row. Two rows join where one leaves columns alike."""
+def _joined_names(above: list[list[str]], header: int, data: Row) -> tuple[list[str], int, int]:
+    """The names, and their first and last row. Two rows are joined where one repeats names."""
     used = [index for index, cell in enumerate(data[: len(above[header])]) if index and cell]
 
     def tells_apart(names: Row) -> bool:
         return len({names[index] for index in used} - {""}) == len(used)
 
     names, first, last = above[header], header, header
-    for top in (header, header - 1) if not tells_apart(names) else ():
+    tops = [] if tells_apart(names) else [header, header - 1]
+    for top in tops:
         if 0 <= top < len(above) - 1 and any(above[top][1:]) and any(above[top + 1][1:]):
             # A merged cell has its text in its first column only.
-            groups = list(accumulate(above[top], _filled_from_left))
+            groups = list(accumulate(above[top], _or_left))
             pairs = zip(groups, above[top], above[top + 1], strict=True)
             joined = [
                 f"{group} {low}".strip()
@@ -87,7 +88,7 @@ def _joined(above: list[list[str]], header: int, data: Row) -> tuple[list[str], 
     return names, first, last
 
 
-def _filled_from_left(left: str, cell: str) -> str:
+def _or_left(left: str, cell: str) -> str:
     return cell or left
 
 
@@ -113,21 +114,29 @@ def _locate(rows: Sequence[Row], has_header: bool | None) -> tuple[int | None, i
     lower = [rows[index] for index in filled[len(filled) // 2 :]]
     columns = [[cell for cell in cells if cell] for cells in zip_longest(*lower)]
 
-    valued = [i for i, cells in enumerate(columns) if _mostly(_is_value, cells)]
-    dated = [i for i in valued if _mostly(looks_dated, columns[i])]
+    value_columns = [i for i, cells in enumerate(columns) if _mostly(_is_value, cells)]
+    date_columns = [i for i in value_columns if _mostly(looks_dated, columns[i])]
     # Periods across the columns look like data, but no row below holds periods too.
-    for index, below in pairwise(filled[:12]) if has_header is not False else ():
-        if _holds_periods(rows[index]) and not _holds_periods(rows[below]):
-            return index, index + 1
+    if has_header is not False:
+        for index, below in pairwise(filled[:12]):
+            if _holds_periods(rows[index]) and not _holds_periods(rows[below]):
+                return index, index + 1
 
     def is_data(row: Row) -> bool:
-        cells = [row[i] if i < len(row) else "" for i in dated[:1] or valued]
-        known = [cell for cell in cells if cell.casefold() not in MISSING]
-        return 2 * sum(map(_is_value, known)) > len(known) if known else not dated and any(cells)
+        """Whether the row has a date, or in a table without dates mostly values."""
+        cells = [row[i] if i < len(row) else "" for i in date_columns[:1] or value_columns]
+        present = [cell for cell in cells if cell.casefold() not in MISSING]
+        return (
+            2 * sum(map(_is_value, present)) > len(present)
+            if present
+            else not date_columns and any(cells)
+        )
 
     def has_values(row: Row) -> bool:
-        known = [row[i] for i in valued if i < len(row) and row[i].casefold() not in MISSING]
-        return sum(map(_is_value, known)) >= max(1, len(known) / 2)
+        present = [
+            row[i] for i in value_columns if i < len(row) and row[i].casefold() not in MISSING
+        ]
+        return sum(map(_is_value, present)) >= max(1, len(present) / 2)
 
     # A title may hold a number or a date, but no further values follow it.
     runs = (filled[place : place + 3] for place in range(len(filled)))
@@ -144,10 +153,10 @@ def _locate(rows: Sequence[Row], has_header: bool | None) -> tuple[int | None, i
         return None, start
 
     def header_rank(index: int) -> tuple[bool, bool, bool, int]:
-        """Titles fill few cells, metadata stands apart or has another width, and units repeat."""
+        """A sort key. Titles fill few cells, metadata stands apart, and units repeat."""
         row, names = rows[index], set(rows[index]) - {""}
         filled_cells = sum(map(bool, row)) if len(names) > 1 else len(names)
-        enough = filled_cells >= max(len(valued) / 2, min(2, len(valued)))
+        enough = filled_cells >= max(len(value_columns) / 2, min(2, len(value_columns)))
         adjoins = all(any(later) for later in rows[index : above[-1]])
         return enough, adjoins, len(row) == len(columns), sum(not _is_value(name) for name in names)
 
@@ -156,12 +165,14 @@ def _locate(rows: Sequence[Row], has_header: bool | None) -> tuple[int | None, i
     if header is not None and header_rank(header)[0]:
         # A first row with a broken time is still data, for the reader to complain of.
         return header, next((i for i in above if i > header and has_values(rows[i])), start)
-    if start < len(rows) and (has_header or (not dated and _are_ids(rows[start], columns))):
+    if start < len(rows) and (
+        has_header or (not date_columns and _numbers_are_names(rows[start], columns))
+    ):
         return start, start + 1
     return header if has_header else None, start
 
 
-def _are_ids(row: Row, columns: Sequence[Row]) -> bool:
+def _numbers_are_names(row: Row, columns: Sequence[Row]) -> bool:
     """Whether whole numbers are names: 0, 1, 2, ..., or far longer than anything below them."""
     names = [cell for cell in row if cell]
     if len(names) < 2 or len(set(names)) < len(names) or not all(map(str.isdecimal, names)):

@@ -1,15 +1,16 @@
-"""Tell the series of a long table apart. Ids are text."""
+"""Find and read the id columns of a table in long format. Ids are text."""
 
-import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from varicast.io.names import names_an_id
-from varicast.io.table import Table, compact, renumbered
-from varicast.io.time_columns import runs_one_way
+from varicast.errors import UserError
+from varicast.io.names import is_id_name, natural_key
+from varicast.io.raw_table import RawTable, compact, renumbered
+from varicast.io.schema import TableSchema
+from varicast.io.time_columns import is_mostly_monotonic
 from varicast.io.times import Times
 
 _SAMPLE_ROWS = 500_000
@@ -31,16 +32,40 @@ class Ids(NamedTuple):
         return self._replace(codes=codes, frame=self.frame.iloc[used].reset_index(drop=True))
 
 
-def few_repeats(rows: int) -> float:
-    """How many repeated times are still a slip of the logger."""
+def allowed_repeats(rows: int) -> float:
+    """How many repeated times count as slips to be averaged, and not as further series."""
     return max(2, 0.05 * rows)
 
 
-def read_ids(table: Table, names: Sequence[str]) -> Ids:
+def require_few_repeats(repeats: int, times: Times, schema: TableSchema) -> None:
+    if repeats <= allowed_repeats(len(times.codes)):
+        return
+    if schema.id_columns:
+        raise UserError(
+            f"{repeats:,} rows repeat a time within their {' and '.join(schema.id_columns)}. "
+            "List in dataset.id_column all the columns that tell series apart, or sum such rows."
+        )
+    example = times.shown(int((np.bincount(times.codes) > 1).argmax()))
+    remedy = (
+        "The model was trained on one row per time."
+        if schema.freq
+        else "If the table holds several series, set dataset.id_column; if the time has further "
+        "columns, list all in dataset.time_column, or set it to none. Sum transactions first."
+    )
+    raise UserError(
+        f"{repeats:,} rows repeat an earlier {' + '.join(schema.time_columns)}, such as "
+        f"{example}. {remedy}"
+    )
+
+
+def read_ids(table: RawTable, names: Sequence[str]) -> Ids:
+    """A series for each combination of the columns' labels that occurs."""
     codes, frame = np.zeros(0), pd.DataFrame()
     for name in names:
         own, labels = table.labels(name)
-        order = sorted(range(len(labels)), key=lambda index: _natural(labels[index]))
+        order = sorted(
+            range(len(labels)), key=lambda index: (natural_key(labels[index]), labels[index])
+        )
         own = compact(np.argsort(order), len(order))[own]
         texts = pd.array([labels[index] for index in order], dtype="str")
         if frame.empty:
@@ -54,13 +79,8 @@ def read_ids(table: Table, names: Sequence[str]) -> Ids:
     return Ids(codes, frame)
 
 
-def _natural(label: str) -> tuple[list[object], str]:
-    parts = re.split(r"(\d{1,30})", label)
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], label
-
-
 def find_id_columns(
-    table: Table, times: Times | None, taken: Collection[str], *, panel: bool
+    table: RawTable, times: Times | None, taken: Collection[str], *, panel: bool
 ) -> tuple[str, ...]:
     """The fewest columns that tell repeated times apart, of those not `taken`."""
     kinds = {str(name): kind.kind for name, kind in table.frame.dtypes.items()}
@@ -69,22 +89,22 @@ def find_id_columns(
         return (named[0],)
     rows = len(table.frame)
     if times is None:  # several series, one below the other
-        named = [name for name in free if panel and kinds[name] == "O" and names_an_id(name)]
+        named = [name for name in free if panel and kinds[name] == "O" and is_id_name(name)]
         return tuple(name for name in named if _in_blocks(table.labels(name).codes, 10))[:1]
     repeats = rows - len(times.instants)
-    found = _separating(table, times, free) if repeats > 2 else ()
-    if found or repeats > few_repeats(rows):
+    found = _needed_id_columns(table, times, free) if repeats > 2 else ()
+    if found or repeats > allowed_repeats(rows):
         return found
-    for name in (name for name in free if kinds[name] == "O" or names_an_id(name)):
+    for name in (name for name in free if kinds[name] == "O" or is_id_name(name)):
         codes, labels = pd.factorize(table.frame[name])
-        evidence = names_an_id(name) + _in_blocks(codes, 10) + (kinds[name] == "O")
+        evidence = is_id_name(name) + _in_blocks(codes, 10) + (kinds[name] == "O")
         if not (2 <= len(labels) <= rows / 10 and evidence >= 2):
             continue
         # Series that repeat no time take turns, or else cover periods that lie apart.
         order = times.codes.argsort(kind="stable")
         turns = codes[order][1:] != codes[order][:-1]
         gaps = np.diff(times.instants[times.codes[order]]).astype(float)
-        apart = panel and names_an_id(name) and (gaps[turns] > 2 * np.median(gaps)).all()
+        apart = panel and is_id_name(name) and (gaps[turns] > 2 * np.median(gaps)).all()
         if turns.mean() > 0.5 or apart:
             return (name,)
     return ()
@@ -96,7 +116,7 @@ def _in_blocks(codes: np.ndarray, least: int) -> bool:
     return 2 <= runs <= len(codes) / least and runs == len(pd.unique(codes))
 
 
-def _separating(table: Table, times: Times, names: Sequence[str]) -> tuple[str, ...]:
+def _needed_id_columns(table: RawTable, times: Times, names: Sequence[str]) -> tuple[str, ...]:
     """Start from every column that could be an id, and drop those that are not needed."""
     stride = min(1 + len(table.frame) // _SAMPLE_ROWS, 1 + len(times.instants) // 12)
     sampled = times.codes % stride == 0
@@ -104,9 +124,9 @@ def _separating(table: Table, times: Times, names: Sequence[str]) -> tuple[str, 
     candidates: dict[str, np.ndarray] = {}
     for name in names:
         column = table.frame[name]
-        if column.dtype.kind == "O" or names_an_id(name):
+        if column.dtype.kind == "O" or is_id_name(name):
             codes = table.labels(name).codes
-        elif not (column % 1 > 0).any() and _numbers_series(column):
+        elif not (column % 1 > 0).any() and _behaves_as_id(column):
             codes = pd.factorize(column)[0]
         else:
             continue
@@ -117,22 +137,22 @@ def _separating(table: Table, times: Times, names: Sequence[str]) -> tuple[str, 
         keys = pd.DataFrame(dict(enumerate([when, *(candidates[name] for name in chosen)])))
         return int(keys.duplicated().sum())
 
-    kept, few = list(candidates), few_repeats(len(when))
-    if (left := repeats(kept)) > few:
+    kept, allowed = list(candidates), allowed_repeats(len(when))
+    if (left := repeats(kept)) > allowed:
         return ()
     is_text = {name: table.frame[name].dtype.kind == "O" for name in kept}
-    for name in sorted(kept, key=lambda n: (names_an_id(n), is_text[n], -names.index(n))):
+    for name in sorted(kept, key=lambda n: (is_id_name(n), is_text[n], -names.index(n))):
         rest = [other for other in kept if other != name]
         without = repeats(rest)
         # A remark on a few repeated rows is no id.
-        telling = without > few or names_an_id(name) or _in_blocks(candidates[name], 3)
-        if without - left <= 2 or not telling:
+        is_needed = without > allowed or is_id_name(name) or _in_blocks(candidates[name], 3)
+        if without - left <= 2 or not is_needed:
             kept, left = rest, without
     return tuple(kept)
 
 
-def _numbers_series(column: pd.Series) -> bool:
+def _behaves_as_id(column: pd.Series) -> bool:
     """Whether whole numbers behave as ids do: in runs, counting up, or all equally frequent."""
     counts = column.value_counts()
     in_runs = (column.diff() != 0).mean() < 0.2
-    return bool(in_runs or runs_one_way(column) or counts.min() >= 0.9 * counts.max())
+    return bool(in_runs or is_mostly_monotonic(column) or counts.min() >= 0.9 * counts.max())

@@ -60,9 +60,15 @@ def mentions_date(name: str) -> bool:
     return any(_ROLES.get(w) in calendar or re.search("date|datum|day$", w) for w in words)
 
 
-def names_an_id(name: str) -> bool:
+def is_id_name(name: str) -> bool:
     return _ID.fullmatch(" ".join(_words(name))) is not None
 
 
-def names_a_counter(name: str) -> bool:
+def is_counter_name(name: str) -> bool:
     return _COUNTER.fullmatch("".join(_words(name))) is not None
+
+
+def natural_key(text: str) -> list[int | str]:
+    """A sort key under which `item 2` comes before `item 10`."""
+    parts = re.split(r"(\d{1,30})", text)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

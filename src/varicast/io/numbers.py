@@ -1,4 +1,4 @@
-"""Numbers as people write them."""
+"""Parse numbers with thousands marks, decimal commas, currencies, units and suffixes."""
 
 import re
 import unicodedata
@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from varicast.errors import UserError, listed
 
-Mark = Literal[".", ","]
-MARKS: dict[str | None, Mark] = {"point": ".", "comma": ","}
+DecimalMark = Literal[".", ","]
+DECIMAL_MARKS: dict[str | None, DecimalMark] = {"point": ".", "comma": ","}
 
 MISSING = frozenset(
     """na n/a n.a. nan -nan null none nil missing nd n.d. <na> nat - -- --- . .. ... ? \u2013 \u2014
@@ -34,7 +34,7 @@ _CURRENCY = r"\s*(?:(?:US|[RAC])?\$|[€£¥₹₩₽%]|\b(?:USD|EUR|GBP|CHF|JPY
 _UNIT = re.compile(r"(.*\d)( ?(?:[^\W\d_]|°)[^\s\d]{0,7}[23]?)")
 
 
-def _tidied(cell: str) -> tuple[str, str]:
+def _split_suffix(cell: str) -> tuple[str, str]:
     """The digits, with any minus in front and no currency or percent sign; and their suffix."""
     text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").replace("\u2019", "'")
     text, suffix = re.sub(_CURRENCY, "", text).strip(), ""
@@ -44,18 +44,18 @@ def _tidied(cell: str) -> tuple[str, str]:
     return re.sub(r"^\((.+)\)$|^(.+)-$", lambda found: f"-{found[1] or found[2]}", text), suffix
 
 
-def evident_mark(cells: Iterable[str]) -> Mark | None:
-    """The decimal mark that most of the telling cells have. `1,234` tells nothing."""
+def detect_decimal_mark(cells: Iterable[str]) -> DecimalMark | None:
+    """The decimal mark of most of the unambiguous cells. `1,234` is ambiguous."""
     votes = 0
-    for cell, _ in map(_tidied, cells):
+    for cell, _ in map(_split_suffix, cells):
         votes += bool(_FORMS["."].fullmatch(cell)) - bool(_FORMS[","].fullmatch(cell))
     return None if not votes else "." if votes > 0 else ","
 
 
 def to_numbers(
-    column: pd.Series, mark: Mark | None, missing: Collection[str]
+    column: pd.Series, mark: DecimalMark | None, missing: Collection[str]
 ) -> NDArray[np.float64] | None:
-    """Read a column; None if it holds text. `mark` counts where the column itself does not tell."""
+    """Read a column; None if it holds text. `mark` is used unless the column shows its own."""
     if column.dtype == np.float64:
         return column.to_numpy()
     if pd.api.types.is_numeric_dtype(column):
@@ -85,13 +85,13 @@ def to_numbers(
     return numbers[codes]
 
 
-def _parse(cells: list[str], mark: Mark | None, name: str) -> list[float]:
+def _parse(cells: list[str], mark: DecimalMark | None, name: str) -> list[float]:
     """NaN for a cell that is no number. `<1` is read as half of its limit, and `>9` as 9."""
-    mark = evident_mark(cells[:: 1 + len(cells) // 2000]) or mark
+    mark = detect_decimal_mark(cells[:: 1 + len(cells) // 2000]) or mark
     form, ignored = _FORMS[mark or "."], "[. ']" if mark == "," else "[, ']"
     numbers, suffixes = [], []
     for cell in cells:
-        text, suffix = _tidied(cell.lstrip("<>≤≥= "))
+        text, suffix = _split_suffix(cell.lstrip("<>≤≥= "))
         valid = form.fullmatch(text)
         if valid and not mark and re.search("[.,]", text):
             raise UserError(

@@ -27,7 +27,7 @@ class Panel:
     times: pd.Index | None
     """[rows]: a DatetimeIndex, the numbers of an integer clock, or None for rows in file order."""
     local_times: pd.DatetimeIndex | None = None
-    """The wall clock, where `times` has a zone that cannot tell it."""
+    """The wall clock of each row, where `times` has a zone. A UTC offset alone cannot give it."""
     breaks: tuple[int, ...] = ()
     """The rows that follow a long gap within a series."""
     schema: TableSchema = field(default_factory=TableSchema)
@@ -77,8 +77,9 @@ class Panel:
     def named(self, wanted: Sequence[str], key: str) -> list[str]:
         """The variates that the config's `key` names. A pivoted column names one per id."""
         by_column: dict[str, list[str]] = {}
-        for name in self.columns if self.schema.pivoted else ():
-            by_column.setdefault(self.schema.column_of(name).casefold(), []).append(name)
+        if self.schema.pivoted:
+            for name in self.columns:
+                by_column.setdefault(self.schema.column_of(name).casefold(), []).append(name)
         expanded = [name for word in wanted for name in by_column.get(word.casefold(), [word])]
         return [self.columns[place] for place in find_names(expanded, self.columns, key)]
 

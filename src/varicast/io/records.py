@@ -13,8 +13,8 @@ from varicast.config.schema import TableOptions
 from varicast.errors import UserError, listed
 from varicast.io.ids import Ids, read_ids
 from varicast.io.numbers import MISSING, to_numbers
+from varicast.io.raw_table import RawTable, cell_text
 from varicast.io.schema import TableSchema, find_names
-from varicast.io.table import Table, cell_text
 from varicast.io.times import Times, read_times, require_plausible
 
 Columns = dict[str, NDArray[np.float64]]
@@ -27,7 +27,7 @@ _NO_LABEL = MISSING - {"none", "nil", "-", "na"}
 class Records:
     """The rows of a table, in file order, with what has been read of them so far."""
 
-    table: Table
+    table: RawTable
     times: Times | None = None
     ids: Ids | None = None
 
@@ -64,8 +64,20 @@ def target_columns(names: Sequence[str], options: TableOptions) -> tuple[str, ..
     return tuple(targets or (name for name in names if name.casefold() not in future))
 
 
+def blank_rows(columns: Columns, names: Sequence[str]) -> NDArray[np.bool_]:
+    """The rows without any value. They count as absent, but they still show the step."""
+    blank = ~np.isfinite(columns[names[0]])
+    for name in names[1:]:
+        if not blank.any():
+            break
+        blank &= ~np.isfinite(columns[name])
+    if blank.all():
+        raise UserError("The table holds no values.")
+    return blank
+
+
 def with_times(
-    table: Table, schema: TableSchema, options: TableOptions
+    table: RawTable, schema: TableSchema, options: TableOptions
 ) -> tuple[Records, TableSchema]:
     """Read the schema's time columns, and keep the rows that are data."""
     if not schema.time_columns:
@@ -81,8 +93,8 @@ def with_times(
     return records, schema
 
 
-def _require_no_data(table: Table, untimed: NDArray[np.bool_], names: Sequence[str]) -> None:
-    """Empty rows, repeated headers and a footer may go without a time. No other row may."""
+def _require_no_data(table: RawTable, untimed: NDArray[np.bool_], names: Sequence[str]) -> None:
+    """Refuse rows without a time, unless they are empty, a repeated header or a footer."""
     frame = table.frame
     if untimed.all():
         written = " ".join(str(frame[name].iloc[0]) for name in names)
@@ -128,7 +140,7 @@ def with_ids(
     return records.rows(np.isin(ids.codes, find_names(wanted, present, "dataset.ids", "id")))
 
 
-def category_labels(table: Table, name: str) -> tuple[str, ...]:
+def category_labels(table: RawTable, name: str) -> tuple[str, ...]:
     """The labels of a column of text. Many empty cells, as beside holidays' names, are one too."""
     codes, names = table.labels(name)
     labels = sorted(label for label in names if label.casefold() not in _NO_LABEL)
@@ -136,7 +148,7 @@ def category_labels(table: Table, name: str) -> tuple[str, ...]:
     return ("", *labels) if often_empty else tuple(labels)
 
 
-def category_codes(table: Table, name: str, labels: Sequence[str]) -> NDArray[np.float64]:
+def category_codes(table: RawTable, name: str, labels: Sequence[str]) -> NDArray[np.float64]:
     """Each cell's index in `labels`; NaN for an empty cell and for a label that is new."""
     codes, names = table.labels(name)
     index = {label.casefold(): code for code, label in enumerate(labels)}
@@ -149,7 +161,7 @@ def category_codes(table: Table, name: str, labels: Sequence[str]) -> NDArray[np
 
 
 def read_columns(
-    table: Table, names: Sequence[str], schema: TableSchema, options: TableOptions
+    table: RawTable, names: Sequence[str], schema: TableSchema, options: TableOptions
 ) -> Columns:
     """Read columns that the schema names, which the table may spell in another letter case."""
     if not names:

@@ -46,6 +46,7 @@ class TableSchema:
 
     @property
     def pivoted(self) -> bool:
+        """Whether each id's columns become variates of one wide table."""
         return self.layout == "wide" and bool(self.id_columns)
 
     def variate(self, series_id: str, column: str) -> str:
@@ -87,7 +88,7 @@ def _with_tuples(value: Any) -> Any:
 def find_names(
     wanted: Sequence[str], names: Sequence[str], key: str, kind: str = "column"
 ) -> list[int]:
-    """The indices of `wanted` in `names`. Letter case counts only where it has to."""
+    """The indices of `wanted` in `names`. An exact match wins over one in another case."""
     places = {name.casefold(): index for index, name in enumerate(names)}
     places |= {name: index for index, name in enumerate(names)}
     found: dict[int, None] = {}

@@ -28,7 +28,7 @@ class Step:
 
     length: pd.Timedelta = pd.Timedelta(0)
     on_wall_clock = False
-    """Days follow the wall clock, whatever their length; hours follow the instants."""
+    """Whether steps count in local time, as days do across a clock change, and not in UTC."""
     averages_closed = False
     """Whether daily data can be averaged into it, weekends and all, as into business days."""
 
@@ -115,9 +115,11 @@ class Step:
             return True
         # A weekly figure may move to another weekday, around holidays or for good.
         weekly = self.length == 7 * DAY and (gaps % 1 < 1e-9).mean() > 0.7
-        astray = np.abs(positions - positions.round()) > (0.5 if weekly else 0.25)
+        off_step = np.abs(positions - positions.round()) > (0.5 if weekly else 0.25)
         steps = np.diff(positions.round())
-        return bool(max(astray.mean(), (steps == 0).mean()) <= 0.01 and (steps == 1).mean() >= 0.3)
+        return bool(
+            max(off_step.mean(), (steps == 0).mean()) <= 0.01 and (steps == 1).mean() >= 0.3
+        )
 
 
 class Count(Step):
@@ -258,7 +260,8 @@ class OpeningHours(Step):
     """A step of a day or less that skips the same times every week.
 
     The name lists the first and last open time: `h Mon-Fri 09:00-11:00,14:00-17:00; Sat
-    09:00-11:00`, or `D Mon-Sat`. `B` is `D Mon-Fri`.
+    09:00-11:00`, or `D Mon-Sat`. `B` is `D Mon-Fri`. The week is divided into *cells* of one
+    step each, which are open or closed.
     """
 
     on_wall_clock = True
@@ -285,6 +288,8 @@ class OpeningHours(Step):
         self.length = cell * self._stride
         self._cell = cell.as_unit("us").to_timedelta64()
         self._zero = MONDAY + (min(starts) % cell).as_unit("us").to_timedelta64()
+        # A time this far before a cell still counts as in it.
+        self._tolerance = self._cell // 4 if self.length < DAY else np.timedelta64(0, "us")
         self._per_week = 7 * DAY // cell
         self._open = np.unique([start // cell for start in starts])  # cells of the week
         return self._stride > 0 and not DAY % cell
@@ -298,8 +303,7 @@ class OpeningHours(Step):
 
     def _locate(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each time's cell, the running number of the last open cell, and whether it is that."""
-        early = self._cell // 4 * (self.length < DAY)  # jitter
-        cells = (times - self._zero + early) // self._cell
+        cells = (times - self._zero + self._tolerance) // self._cell
         weeks, within = np.divmod(cells, self._per_week)
         rank = np.searchsorted(self._open, within, "right") - 1
         return cells, weeks * len(self._open) + rank, self._open[rank] == within
@@ -310,7 +314,7 @@ class OpeningHours(Step):
     def positions(self, times: np.ndarray, origin: np.generic) -> NDArray[np.float64]:
         times = np.append(times, origin)
         cells, counts, is_open = self._locate(times)
-        jitter = ((times - self._zero) / self._cell - cells) * (self.length < DAY)
+        jitter = (times - self._zero) / self._cell - cells if self.length < DAY else 0
         positions = counts + np.where(is_open, jitter, 0.5)
         return (positions[:-1] - positions[-1]) / self._stride
 
@@ -328,7 +332,7 @@ class OpeningHours(Step):
 
     def tick_cycle(self) -> tuple[np.datetime64, np.timedelta64, NDArray[np.int64]]:
         """Where a cell starts, its length, and the ticks of the cells until the pattern repeats."""
-        start = self._zero - self._cell // 4 * (self.length < DAY)
+        start = self._zero - self._tolerance
         cells = np.arange(self._per_week * self._stride + 1)
         return start, self._cell, self.ticks(pd.Index(start + cells * self._cell))
 

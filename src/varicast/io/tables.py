@@ -12,15 +12,23 @@ import pyarrow as pa
 from varicast.config.schema import TableOptions
 from varicast.config.tables import table_options
 from varicast.errors import UserError, listed
-from varicast.io.across import melt
-from varicast.io.arrange import arrange, blank_rows, choose_step
+from varicast.io.arrange import arrange
 from varicast.io.detection import detect_schema
 from varicast.io.files import open_table
+from varicast.io.melting import melt
 from varicast.io.panel import Panel
-from varicast.io.records import missing_numbers, missing_words, read_columns, with_ids, with_times
+from varicast.io.raw_table import RawTable, from_frame
+from varicast.io.records import (
+    blank_rows,
+    missing_numbers,
+    missing_words,
+    read_columns,
+    with_ids,
+    with_times,
+)
 from varicast.io.schema import TableSchema, find_names
 from varicast.io.sentinels import blank_sentinels
-from varicast.io.table import Table, from_frame
+from varicast.io.step_detection import choose_step
 from varicast.io.time_columns import find_time_columns
 
 Source = pd.DataFrame | str | PathLike[str]
@@ -28,14 +36,14 @@ _FIXED_BY_TRAINING = {"freq", "gaps", "layout", "static", "future", "holidays", 
 
 
 def detect(source: Source, options: TableOptions | None = None) -> TableSchema:
-    """Find how a table is to be read. `options` settle what they name."""
-    options = options or table_options(None, {})
+    """Find how a table is to be read. `options` override what would be detected."""
+    options = options or table_options({})
     return detect_schema(_open(source, options), options)[0]
 
 
 def load(source: Source, options: TableOptions | None = None) -> tuple[Panel, list[str]]:
     """Detect and read, parsing the table once. Returns notes for the user too."""
-    options = options or table_options(None, {})
+    options = options or table_options({})
     schema, records, columns = detect_schema(_open(source, options), options)
     panel, notes = arrange(records, columns, schema, options, training=True), records.notes
     del records, columns
@@ -49,7 +57,7 @@ def read(source: Source, schema: TableSchema, **overrides: Any) -> tuple[Panel, 
     The table may be saved in another way than the one that the schema was detected in.
     `overrides` are `dataset.*` keys.
     """
-    options = table_options(None, {**schema.options, **overrides})
+    options = table_options({**schema.options, **overrides})
     schema = _overridden(schema, options, overrides)
     table = _open(source, options, format1=schema.format1)
     melted = melt(table, options.time_column, missing_words(options)) if schema.across else None
@@ -76,14 +84,16 @@ def read(source: Source, schema: TableSchema, **overrides: Any) -> tuple[Panel, 
 
 def _overridden(schema: TableSchema, options: TableOptions, keys: Collection[str]) -> TableSchema:
     """Refuse the `keys` that would change the task. The model's own step allows averaging."""
-    for key in () if schema.format1 else _FIXED_BY_TRAINING.intersection(keys):
-        trained = getattr(table_options(None, schema.options), key), getattr(schema, key, None)
+    if schema.format1:  # it did not record all of these
+        return schema
+    for key in _FIXED_BY_TRAINING.intersection(keys):
+        trained = getattr(table_options(schema.options), key), getattr(schema, key, None)
         if getattr(options, key) not in trained:
             raise UserError(f"dataset.{key} is fixed by training. Drop it, or train with it.")
     return replace(schema, resampled=True) if "freq" in keys and options.freq else schema
 
 
-def _open(source: Source, options: TableOptions, *, format1: bool = False) -> Table:
+def _open(source: Source, options: TableOptions, *, format1: bool = False) -> RawTable:
     if isinstance(source, str | PathLike):
         table = open_table(Path(source).expanduser(), options, join_header=not format1)
     else:
@@ -93,7 +103,7 @@ def _open(source: Source, options: TableOptions, *, format1: bool = False) -> Ta
     return (replace(table, as_written=None) if format1 else table).without_total()
 
 
-def _time_columns(table: Table, schema: TableSchema, options: TableOptions) -> tuple[str, ...]:
+def _time_columns(table: RawTable, schema: TableSchema, options: TableOptions) -> tuple[str, ...]:
     """The schema's time columns, or whichever hold the time in this table."""
     if schema.freq is None:
         return ()

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from varicast.errors import UserError
 from varicast.io import dates
 from varicast.io.names import mentions_date, time_role
+from varicast.io.raw_table import cell_text, compact, renumbered
 from varicast.io.schema import TableSchema
 from varicast.io.steps import Step
-from varicast.io.table import cell_text, compact, renumbered
 
 # Minutes east of UTC. CST and IST are left out: each names several zones.
 _ZONES = {"CET": 60, "CEST": 120, "EET": 120, "EEST": 180, "BST": 60, "EST": -300, "EDT": -240}
@@ -128,10 +128,10 @@ def _parse(columns: list[pd.Series], schema: TableSchema, day_first: bool | None
         if zone := getattr(first.dtype, "tz", None):
             local = first.dt.tz_localize(None).to_numpy("datetime64[us]")
             parsed = _Parsed(local, local - parsed.local, zone)
-    elif not others and is_clock(first):
+    elif not others and holds_times_of_day(first):
         parsed = _Parsed(_time_of_day(first, 1).local / np.timedelta64(1, "s"))
     elif np.isnan(as_numbers(first[:50])).mean() > 0.5:
-        parsed = _from_text(first, day_first, schema.day_first, divided=bool(others))
+        parsed = _from_text(first, day_first, schema.day_first, has_hour_column=bool(others))
     elif others and holds_years(numbers := as_numbers(first)):
         days, others = _from_year(numbers, others)
         parsed = _Parsed(days)
@@ -181,34 +181,39 @@ def holds_years(numbers: np.ndarray) -> bool:
     return bool(((numbers >= 1000) & (numbers < 3000)).mean() > 0.5)
 
 
-def is_clock(column: pd.Series) -> bool:
+def holds_times_of_day(column: pd.Series) -> bool:
     """Whether the column holds times of day."""
     if column.dtype.kind != "O":
         return column.dtype.kind == "m"
-    cells = sample(column)
+    cells = sample_cells(column)
     return 2 * sum(":" in cell and bool(re.fullmatch(CLOCK, cell)) for cell in cells) > len(cells)
 
 
-def sample(column: pd.Series) -> list[str]:
+def sample_cells(column: pd.Series) -> list[str]:
+    """The text of some evenly spaced cells, without the empty ones."""
     cells = (cell_text(cell) for cell in column.iloc[:: 1 + len(column) // 23].dropna())
     return [cell for cell in cells if cell]
 
 
-def number_format(numbers: np.ndarray, name: str, known: TableSchema | None = None) -> str:
-    """The key of `dates.NUMBER_FORMATS` that reads nearly all the numbers, else `number`."""
-    if known and known.time_format == "number":
+def number_format(numbers: np.ndarray, name: str, schema: TableSchema | None = None) -> str:
+    """The key of `dates.NUMBER_FORMATS` that reads nearly all the numbers, else `number`.
+
+    A tie goes to the format of the `schema`, and then to evenly spaced dates.
+    """
+    earlier = schema.time_format if schema else None
+    if earlier == "number":
         return "number"
     numbers = np.unique(numbers[~np.isnan(numbers)])
     numbers = numbers[:: 1 + len(numbers) // 500]
     role, forms = time_role(name), list(dates.NUMBER_FORMATS)
-    trained = known is not None and known.freq is not None
+    trained = schema is not None and schema.freq is not None
     if not trained and role in ("step", "hour", "minute", "second"):
         forms = list(dates.UNIX_UNITS)
     elif not (trained or _may_be_days(numbers, name)):
         forms = [form for form in forms if form not in ("excel", "%y%m%d")]
-    if role != "quarter" and not (known and known.time_format == "%Y%q"):
+    if role != "quarter" and earlier != "%Y%q":
         forms = [form for form in forms if form != "%Y%q"]
-    usual = (known and known.time_format) or {"week": "%G%V"}.get(role or "")
+    usual = earlier or ("%G%V" if role == "week" else None)
     ranks = {}
     for form in forms:
         low, high = (1000, 2200) if (form, role) == ("%Y", "year") else dates.NUMBER_FORMATS[form]
@@ -226,7 +231,7 @@ def _evenness(times: np.ndarray) -> float:
 
 
 def _may_be_days(numbers: np.ndarray, name: str) -> bool:
-    """Elapsed seconds are as large as a spreadsheet's days, so the name or the gaps must tell."""
+    """Whether the name or the gaps show a spreadsheet's day numbers, and not elapsed seconds."""
     if len(numbers) < 2:
         return False
     gap = float(np.median(np.diff(numbers)))
@@ -311,47 +316,57 @@ def _split(stamps: pd.Series) -> tuple[pd.Series, _Parsed]:
 
 
 def _offset(zone: str) -> float:
+    """Minutes east of UTC; NaN without a zone."""
     if not (found := re.search(r"([-+])(\d\d?):?(\d\d)?$", zone)):
         return _ZONES.get(zone, 0) if zone else np.nan
-    return int(f"{found[1]}1") * (60 * int(found[2]) + int(found[3] or 0))
+    minutes = 60 * int(found[2]) + int(found[3] or 0)
+    return -minutes if found[1] == "-" else minutes
 
 
 def _from_text(
-    column: pd.Series, given: bool | None, usual: bool | None, *, divided: bool
+    column: pd.Series, given: bool | None, trained: bool | None, *, has_hour_column: bool
 ) -> _Parsed:
-    """`divided` says that further columns give the time of day."""
+    """Parse dates in text. `given` and `trained` say whether the day comes first, if known."""
     text, clock = _split(_text(column))
     codes, spellings = pd.factorize(text)
     by_order = dates.from_text(spellings.tolist())
     readings = {order: days[codes] + clock.local for order, days in by_order.items()}
     order = None
     if None not in readings:
-        order = given if given is not None else _day_comes_first(readings, usual, text, divided)
+        order = (
+            given
+            if given is not None
+            else _day_comes_first(readings, trained, text, has_hour_column)
+        )
     return clock._replace(local=readings[order], day_first=order)
 
 
 def _day_comes_first(
-    readings: dict[bool | None, np.ndarray], usual: bool | None, text: pd.Series, divided: bool
+    readings: dict[bool | None, np.ndarray],
+    trained: bool | None,
+    text: pd.Series,
+    has_hour_column: bool,
 ) -> bool:
+    """Choose the reading with more valid dates, then that with more evenly spaced ones."""
     day, month = (readings[order][~np.isnat(readings[order])] for order in (True, False))
     if len(day) != len(month):
         return len(day) > len(month)
     if np.array_equal(day, month):
-        return bool(usual)
+        return bool(trained)
 
     # Read the wrong way, consecutive days fall a month apart, and months into bunches of days.
     by_day, by_month = _evenness(day), _evenness(month)
     if max(by_day, by_month) > 2 * min(by_day, by_month):
         return by_day > by_month
-    if divided and max(np.ptp(day), np.ptp(month)) > 10 * min(np.ptp(day), np.ptp(month)):
+    if has_hour_column and max(np.ptp(day), np.ptp(month)) > 10 * min(np.ptp(day), np.ptp(month)):
         return bool(np.ptp(day) < np.ptp(month))
-    if usual is None:
+    if trained is None:
         example = text.iloc[int((np.abs(readings[True] - readings[False]) > 0).argmax())]
         raise UserError(
             f"The dates, such as {example}, make as much sense day first as month first. "
             "Set dataset.day_first=true or false."
         )
-    return usual
+    return trained
 
 
 def require_plausible(times: Times, rows: pd.Index) -> None:
@@ -363,7 +378,7 @@ def require_plausible(times: Times, rows: pd.Index) -> None:
     gaps = np.diff(days).astype(np.int64)
     typical = np.median(np.diff(local)) / np.timedelta64(1, "D")
     far = np.flatnonzero(gaps > max(300, 50 * typical))
-    for cut in far[[-1, 0]] if len(far) else ():
+    for cut in (*far[-1:], *far[:1]):
         late = 2 * (cut + 1) >= len(days)
         odd = np.flatnonzero((local >= days[cut + 1]) == late)
         if (len(days) - cut - 1 if late else cut + 1) <= 3 and 5 * len(odd) < len(local):

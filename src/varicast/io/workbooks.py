@@ -1,20 +1,19 @@
 """Read the sheet of a workbook that holds the data."""
 
-from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
 from varicast.config.schema import TableOptions
 from varicast.errors import UserError, listed, suggest
-from varicast.io.across import find_periods
-from varicast.io.header import SAMPLE_ROWS, find_heading
-from varicast.io.numbers import MARKS, evident_mark
-from varicast.io.table import Table, cell_text, distinct_names
+from varicast.io.header import SAMPLE_ROWS, find_header
+from varicast.io.melting import find_periods
+from varicast.io.numbers import DECIMAL_MARKS, detect_decimal_mark
+from varicast.io.raw_table import RawTable, cell_text, distinct_names
 from varicast.io.time_columns import find_time_columns
 
 
-def read_workbook(path: Path, options: TableOptions, join_header: bool) -> Table:
+def read_workbook(path: Path, options: TableOptions, join_header: bool) -> RawTable:
     with pd.ExcelFile(path, engine="calamine") as book:
         names = [str(name) for name in book.sheet_names]
         if options.sheet is not None:
@@ -29,8 +28,11 @@ def read_workbook(path: Path, options: TableOptions, join_header: bool) -> Table
             cells = pd.read_excel(
                 book, name, header=None, dtype=object, keep_default_na=False, na_values=""
             )
-            with suppress(*[UserError] * (len(names) > 1)):
+            try:
                 tables[name] = _as_table(cells, options, join_header)
+            except UserError:  # another sheet may hold the data
+                if len(names) == 1:
+                    raise
     if not tables:
         raise UserError(f"No sheet of {path} holds rows of numbers: {listed(names)}.")
     if len(names) == 1:
@@ -47,10 +49,12 @@ def read_workbook(path: Path, options: TableOptions, join_header: bool) -> Table
     return tables[name]
 
 
-def _as_table(cells: pd.DataFrame, options: TableOptions, join_header: bool) -> Table:
+def _as_table(cells: pd.DataFrame, options: TableOptions, join_header: bool) -> RawTable:
     opening = cells[:SAMPLE_ROWS].fillna("").to_numpy().tolist()
-    heading = find_heading([list(map(cell_text, row)) for row in opening], options, join_header)
-    frame = cells[heading.start :].reset_index(drop=True).infer_objects()
-    frame.columns = pd.Index(distinct_names(heading.names))
-    texts = (cell for row in opening[heading.start :] for cell in row[:50] if isinstance(cell, str))
-    return Table(frame, MARKS.get(options.decimal) or evident_mark(texts) or ".", heading.notes)
+    header = find_header([list(map(cell_text, row)) for row in opening], options, join_header)
+    frame = cells[header.start :].reset_index(drop=True).infer_objects()
+    frame.columns = pd.Index(distinct_names(header.names))
+    texts = (cell for row in opening[header.start :] for cell in row[:50] if isinstance(cell, str))
+    return RawTable(
+        frame, DECIMAL_MARKS.get(options.decimal) or detect_decimal_mark(texts) or ".", header.notes
+    )

@@ -26,7 +26,9 @@ def choices(results: Results) -> Table:
     val, test = (average(runs, keys, [name]).set_index(keys) for name in ("val", metric))
     failed = runs.assign(failed=~runs["ok"]).groupby(keys)["failed"].sum()
     settings = test.assign(
-        val=val["mean"], failed=failed, count=seed_counts(val.assign(failed=failed, lost=0))
+        val=val["mean"],
+        failed=failed,
+        count=seed_counts(val.assign(failed=failed, outdated_runs=0)),
     )
     firsts = runs.drop_duplicates(keys)
     rows = firsts[keys].assign(options=_differences(results, firsts, cell)).join(settings, on=keys)

@@ -42,6 +42,8 @@ def bootstrap(values: pd.DataFrame, units: NDArray[np.intp]) -> Interval:
 
 
 class Comparison:
+    """The leaderboard and the paired tests of some results."""
+
     def __init__(self, results: Results) -> None:
         self.results = results
         labels = {name: label for label, name in results.models.items()}
@@ -49,7 +51,7 @@ class Comparison:
         """The label of the model that was asked for as the baseline, if it is among the runs."""
 
     def _scores(self, metric: str) -> pd.DataFrame:
-        """Rows of the results by models."""
+        """The mean scores, with a row for each task and horizon and a column for each model."""
         results = self.results
         scores = results.scores
         scores = scores[(scores["measure"] == metric) & (scores["pred_len"] != AVERAGE)]
@@ -69,7 +71,7 @@ class Comparison:
         return name, found.reindex(scores.index)
 
     def leaderboard(self, metric: str) -> Table:
-        """Empty unless some row has two models."""
+        """Average rank, win rate and skill of each model. Empty unless some row has two models."""
         title = f"Leaderboard by {metric_name(metric)}"
         scores = self._scores(metric)
         scores = scores[scores.count(axis=1) > 1].dropna(axis=1, how="all")
@@ -126,7 +128,7 @@ class Comparison:
         return list(dict.fromkeys([*best, *self.results.models]))
 
     def _window_errors(self, runs: pd.DataFrame) -> WindowErrors | None:
-        """The mean over the seeds, if every one has kept its errors."""
+        """Each window's error averaged over the seeds, or None unless all of them have kept it."""
         records = self.results.runs.records_of(runs)
         found = [own for run in records if (own := WindowErrors.read(Path(run["folder"])))]
         if len(found) < len(records) or len({own.mse.shape for own in found}) != 1:

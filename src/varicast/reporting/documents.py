@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from varicast.files import spreadsheet_text
+from varicast.config.checks import flattened
+from varicast.files import spreadsheet_table
 from varicast.reporting.choices import choices
 from varicast.reporting.comparison import Comparison
 from varicast.reporting.markup import latex, markdown
@@ -16,7 +17,7 @@ from varicast.reporting.names import in_print
 from varicast.reporting.page import page
 from varicast.reporting.pictures import CREATOR, figure_bytes
 from varicast.reporting.published import published, variant
-from varicast.reporting.runs import Runs, flattened
+from varicast.reporting.runs import Runs
 from varicast.reporting.studies import Study
 from varicast.reporting.study_figures import study_figure
 
@@ -92,7 +93,4 @@ def _all_runs(runs: Runs) -> pd.DataFrame:
 
 
 def _csv(frame: pd.DataFrame) -> str:
-    rows = frame.to_numpy(object).tolist()
-    inert = [[spreadsheet_text(x) if isinstance(x, str) else x for x in row] for row in rows]
-    table = pd.DataFrame(inert, columns=frame.columns, dtype=object)
-    return table.to_csv(index=False, lineterminator="\r\n")
+    return spreadsheet_table(frame).to_csv(index=False, lineterminator="\r\n")

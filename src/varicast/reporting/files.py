@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from varicast.config.experiments import View
+from varicast.config.experiments import StudyView
 from varicast.errors import UserError, listed
-from varicast.files import written_whole
+from varicast.files import atomic_write
 from varicast.runs.folder import read_records
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def write_reports(
     folder: Path,
-    members: Sequence[tuple[View, str]] = (),
+    members: Sequence[tuple[StudyView, str]] = (),
     comparison: "Comparison | None" = None,
 ) -> "tuple[Path, list[Study]]":
     """Rebuild the reports from every run in `folder` and below, and return the HTML page.
@@ -45,7 +45,7 @@ def write_reports(
                 if content is None:
                     path.unlink(missing_ok=True)
                 else:
-                    with written_whole(path) as file:
+                    with atomic_write(path) as file:
                         file.write(content)
     except OSError as error:
         raise UserError(f"Cannot write the reports in {folder}: {error.strerror}.") from None

@@ -26,7 +26,7 @@ _MOST_PICTURES = 6
 
 
 def page(title: str, comparison: Comparison, studies: Sequence[tuple[Table, bytes]]) -> str:
-    """`studies` are the table and the PNG figure of each."""
+    """Render the page. `studies` are the table and the PNG figure of each."""
     results = comparison.results
     samples, without_room = forecast_samples(results)
     curves = error_curves(results)

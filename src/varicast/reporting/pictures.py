@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from varicast.files import written_whole
+from varicast.files import atomic_write
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +24,7 @@ def line_style(index: int) -> dict[str, Any]:
 def panels(
     rows: int, columns: int, size: tuple[float, float], **options: Any
 ) -> tuple["Figure", list[list["Axes"]]]:
-    """`size` is that of one panel, in inches."""
+    """A figure with a grid of axes. `size` is that of one panel, in inches."""
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(columns * size[0], rows * size[1]), dpi=110, layout="constrained")
@@ -60,5 +60,5 @@ def figure_bytes(figure: "Figure", kind: str) -> bytes:
 
 def save_figure(figure: "Figure", *paths: Path) -> None:
     for path in paths:
-        with written_whole(path) as file:
+        with atomic_write(path) as file:
             file.write(figure_bytes(figure, "pdf" if path.suffix == ".pdf" else "png"))

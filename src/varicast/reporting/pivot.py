@@ -1,6 +1,5 @@
 """Turn numbers in long form into a `Table`."""
 
-import re
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from varicast.io.names import natural_key
 from varicast.reporting.table import Cell, Table
 
 
@@ -16,8 +16,7 @@ def natural(text: object) -> tuple[Any, ...]:
     try:
         return (0, float(str(text)))
     except ValueError:
-        parts = re.split(r"(\d+)", str(text))
-        return (1, *(int(part) if index % 2 else part for index, part in enumerate(parts)))
+        return (1, *natural_key(str(text)))
 
 
 def in_natural_order(frame: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
@@ -29,7 +28,7 @@ def in_natural_order(frame: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
 
 
 def number(value: float, like: float | None = None) -> str:
-    """An error to three decimals, or as many as its size, or that of `like`, calls for."""
+    """Format an error: to three decimals, unless it (or `like`) is very large or very small."""
     size = abs(value if like is None else like)
     if size >= 1e7 or 0 < size < 1e-4:
         return f"{value:.3e}"
@@ -39,7 +38,7 @@ def number(value: float, like: float | None = None) -> str:
 def score_cells(scores: pd.DataFrame, rivals: Sequence[str]) -> pd.DataFrame:
     """Add a `cell` to rows that have a `mean`, its `text` and its `deviation_text`.
 
-    The lowest two among the rows that agree in `rivals` are marked, and equal texts alike.
+    Among the rows that agree in `rivals`, the lowest two are ranked. Equal texts rank alike.
     """
     printed = pd.to_numeric(scores["text"].str.replace(",", ""), errors="coerce")
     groups = printed.groupby([scores[key] for key in rivals])

@@ -64,7 +64,7 @@ def _selected(runs: Runs, selection: Selection) -> Runs:
 
 
 def _lookbacks_follow_models(runs: Runs, frame: pd.DataFrame, task: list[str]) -> bool:
-    """On users' files models choose their own look-backs, and still belong in one row."""
+    """Whether the runs are on users' files, with one look-back for each model but not for all."""
     return bool(
         (runs.option("dataset.source") == "table").all()
         and lookbacks_differ(frame, task).any()
@@ -73,6 +73,8 @@ def _lookbacks_follow_models(runs: Runs, frame: pd.DataFrame, task: list[str]) -
 
 
 class Results:
+    """The chosen setting of each model on each task, with its scores averaged over seeds."""
+
     def __init__(self, runs: Runs, selection: Selection | None = None) -> None:
         self.selection = selection = selection or Selection()
         self.all_runs = runs
@@ -122,11 +124,13 @@ class Results:
 
         outdated = self.runs.all[self.runs.all["outdated"]]
         setting = ["dataset", "model", "setting"]
-        missing = outdated.groupby(setting).size().rename("lost")
+        missing = outdated.groupby(setting).size().rename("outdated_runs")
         runs = runs.join(missing, on=["dataset", "variant", "setting"]).assign(failed=~runs["ok"])
         parts = runs.reset_index(names="run").groupby([*cell, "horizon"])
-        facts = parts.agg(failed=("failed", "sum"), lost=("lost", "max"), run=("run", "first"))
-        facts = facts.groupby(cell).agg({"failed": "sum", "lost": "sum", "run": list})
+        facts = parts.agg(
+            failed=("failed", "sum"), outdated_runs=("outdated_runs", "max"), run=("run", "first")
+        )
+        facts = facts.groupby(cell).agg({"failed": "sum", "outdated_runs": "sum", "run": list})
         facts["paper"] = pd.Series(map(self._published, facts["run"]), facts.index, dtype=object)
 
         scores = average(runs, cell, self.metrics, ["horizon"]).join(facts, on=cell)
@@ -184,8 +188,10 @@ class Results:
     def main(self, *, stacked: bool = False) -> Table:
         """Scores and their counts. Models stand side by side, or `stacked` one under another."""
         counts = self._count_cells()
-        telling = (~counts["count"].isin(["", "1"])).groupby(counts["model"]).transform("any")
-        cells = pd.concat([self.scores, counts if stacked and telling.any() else counts[telling]])
+        informative = (~counts["count"].isin(["", "1"])).groupby(counts["model"]).transform("any")
+        cells = pd.concat(
+            [self.scores, counts if stacked and informative.any() else counts[informative]]
+        )
         table = self.laid_out(self._title, cells, stacked)
         if self.scores["deviation"].notna().any():
             table.notes.append("Mean ± sample deviation over n seeds.")
@@ -209,11 +215,8 @@ class Results:
             table.footer += [
                 Cell(str(wins[k]), rank=int(best[k])) for k in table.header[table.labels :]
             ]
-            table.notes.insert(
-                0,
-                "Bold: the best of a row."
-                + " Underlined: the second." * bool((scores["rank"] == 2).any()),
-            )
+            second = " Underlined: the second." if (scores["rank"] == 2).any() else ""
+            table.notes.insert(0, f"Bold: the best of a row.{second}")
         return table
 
     def seeds(self, *, deviations: bool = True) -> Table:
@@ -271,7 +274,11 @@ def seed_counts(scores: pd.DataFrame) -> list[str]:
     """Such as `3`, `2–3` or `1 (1 failed, 1 outdated)`."""
     counts = []
     seeds = span(scores["fewest"], scores["most"]).where(scores["fewest"] > 0, "")
-    for count, failed, lost in zip(seeds, scores["failed"], scores["lost"], strict=True):
-        missing = [f"{n:.0f} {why}" for n, why in ((failed, "failed"), (lost, "outdated")) if n]
+    for count, failed, outdated_runs in zip(
+        seeds, scores["failed"], scores["outdated_runs"], strict=True
+    ):
+        missing = [
+            f"{n:.0f} {why}" for n, why in ((failed, "failed"), (outdated_runs, "outdated")) if n
+        ]
         counts.append(f"{count} ({', '.join(missing)})".strip() if missing else count)
     return counts

@@ -12,7 +12,7 @@ from typing import Any, Self
 import pandas as pd
 
 from varicast.config.checks import flattened
-from varicast.config.options import ROOT_OPTIONS
+from varicast.config.unused_keys import ROOT_OPTIONS
 from varicast.errors import listed
 from varicast.reporting.published import variant
 from varicast.reporting.versions import Versions, last_use
@@ -23,8 +23,10 @@ _NOT_METRICS = ("windows", "values", "loss")
 _RELATIVE = ("mape", "mspe")  # meaningless on standardised values, which cross zero
 
 
-def shown(value: object) -> str:
-    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+def _option_text(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)
 
 
 def metrics_of(scores: Mapping[str, Any] | None) -> dict[str, float]:
@@ -52,7 +54,7 @@ def _options(record: Record) -> dict[str, str]:
     flat |= {key: record[key] for key in ("model", "seq_len", "pred_len", *ROOT_OPTIONS)}
     flat.pop("dataset", None)
     flat["dataset.max_windows"] = record.get("max_windows")  # only a limit that left windows out
-    return {key: shown(value) for key, value in flat.items()}
+    return {key: _option_text(value) for key, value in flat.items()}
 
 
 def _row(record: Record, versions: Versions) -> dict[str, Any]:
@@ -87,7 +89,11 @@ def _measures(record: Record) -> dict[str, float | None]:
 
 
 class Runs:
-    """The runs of a folder. Every frame is indexed by a run's position in `records`."""
+    """The runs of a folder. Every frame is indexed by a run's position in `records`.
+
+    In `all`, a run `counts` if the tables use it. It is `superseded` if its code or data is old or
+    its seed was run again, and `outdated` if no current run has taken its place.
+    """
 
     def __init__(self, records: Sequence[Record]) -> None:
         self.records = records

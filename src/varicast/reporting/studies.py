@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from varicast.config.experiments import Measure, View
-from varicast.config.options import ROOT_OPTIONS
+from varicast.config.experiments import Measure, StudyView
+from varicast.config.unused_keys import ROOT_OPTIONS
 from varicast.errors import UserError
-from varicast.files import written_whole
+from varicast.files import atomic_write
 from varicast.reporting.pivot import natural, pivot, score_cells
 from varicast.reporting.runs import (
     Runs,
@@ -43,7 +43,9 @@ _AVERAGED = ["horizon", "fold"]
 
 
 class Study:
-    def __init__(self, folder: Path, view: View, runs: Runs) -> None:
+    """One part of an experiment: its runs, averaged into the cells of its view."""
+
+    def __init__(self, folder: Path, view: StudyView, runs: Runs) -> None:
         self.folder, self.view, self._runs = folder, view, runs
         self._axes = (view.rows, view.columns)
         frame = runs.all.assign(
@@ -199,14 +201,16 @@ class Study:
 
 
 class _Members(BaseModel):
-    view: View
+    view: StudyView
     runs: list[str]
 
 
 _INDEX = TypeAdapter(dict[str, _Members])
 
 
-def update_studies(folder: Path, runs: Runs, joining: Sequence[tuple[View, str]]) -> list[Study]:
+def update_studies(
+    folder: Path, runs: Runs, joining: Sequence[tuple[StudyView, str]]
+) -> list[Study]:
     """Add the ids `joining` to `studies.json`, and return all of the folder's studies."""
     path = folder / "studies.json"
     try:
@@ -225,7 +229,7 @@ def update_studies(folder: Path, runs: Runs, joining: Sequence[tuple[View, str]]
     if joining:
         for members in index.values():
             members.runs = sorted(set(members.runs))
-        with written_whole(path) as file:
+        with atomic_write(path) as file:
             file.write(_INDEX.dump_json(index, indent=1))
     own = [(members.view, runs.all["id"].isin(members.runs)) for members in index.values()]
     return [Study(folder, view, runs.where(kept)) for view, kept in own if kept.any()]

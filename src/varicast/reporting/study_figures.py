@@ -26,7 +26,7 @@ def study_figure(study: Study) -> "Figure":
         measures = measures[1:]
     wanted = list(product(study.tasks, measures or view.values))
     across = len(measures) if len(measures) > 1 else min(_ACROSS, len(wanted) or 1)
-    bars = len(study.row_names) * (len(study.column_names) + 0.5 * bool(view.columns))
+    bars = len(study.row_names) * (len(study.column_names) + (0.5 if view.columns else 0))
     height = {"bars": max(2.6, 1.3 + 0.2 * bars), "lines": 3.5, "scatter": 4.8}[view.figure]
     width = 7 if across == 1 else 5.2 if view.figure == "scatter" else 4.4
     if view.figure == "bars":  # room for long names

@@ -94,22 +94,19 @@ def print_scores(record: Record) -> None:
             say(f"The 80% intervals hold {scores['coverage']['80']:.1%} of the values ({split}).")
 
 
-def _was_continued(record: Record) -> bool:
+def _is_update(record: Record) -> bool:
     return "new_rows" in record.get("update", {})
 
 
 def scored_of(record: Record) -> Scored:
-    """Without a season, the two naive forecasts are one."""
-    continued, naive, seasonal = (
-        _was_continued(record),
-        record["naive"],
-        record.get("seasonal_naive"),
-    )
+    """The model's scores and the naive ones. Without a season, the naive forecasts are equal."""
+    is_update = _is_update(record)
+    naive, seasonal = record["naive"], record.get("seasonal_naive")
     last = record.get("split") or (
-        "new rows" if continued else "test" if record["test"] else "validation"
+        "new rows" if is_update else "test" if record["test"] else "validation"
     )
     return [
-        (record["model"], "validation", None if continued else record.get("val")),
+        (record["model"], "validation", None if is_update else record.get("val")),
         (record["model"], last, record["test"]),
         ("repeat last value", last, naive),
         ("repeat last season", last, None if seasonal == naive else seasonal),
@@ -137,12 +134,12 @@ def _print_members(record: Record) -> None:
 
 
 def print_summary(record: Record) -> None:
-    if "members" in record and not _was_continued(record):
+    if "members" in record and not _is_update(record):
         _print_members(record)
     print_scores(record)
     for line in record["notes"]:
         note(line)
-    if _was_continued(record):
+    if _is_update(record):
         update = record["update"]
         say(f"{update['new_rows']:,} new rows, {update['steps']} steps, {record['seconds']:.1f} s")
     elif record["params"]:

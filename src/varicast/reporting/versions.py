@@ -87,10 +87,11 @@ def _short_names(files: Sequence[str]) -> dict[str, str]:
 
 def _targets(node: Any) -> Iterator[str]:
     if isinstance(node, dict):
-        yield from [str(node["_target_"])] if "_target_" in node else []
+        if "_target_" in node:
+            yield str(node["_target_"])
         node = list(node.values())
-    for child in node if isinstance(node, list) else ():
-        if isinstance(child, dict | list):
+    if isinstance(node, list):
+        for child in node:
             yield from _targets(child)
 
 

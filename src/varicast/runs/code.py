@@ -14,7 +14,7 @@ from typing import Any
 
 version = cache(_version)
 _MESSAGES = r"warnings\.warn|log\w*\.(debug|info|warning|error)"
-_SHOWS_ONLY = ("varicast.reporting", "varicast.errors")
+_DISPLAY_MODULES = ("varicast.reporting", "varicast.errors")
 _LIBRARIES = ("torch", "pytorch_lightning", "torchmetrics", "numpy", "pandas")
 
 
@@ -22,8 +22,7 @@ def code_checksum(parts: tuple[Any, ...]) -> str:
     """Hash the modules of these classes or functions, and all that they import from their project.
 
     Comments, docstrings, layout, messages and plots are left out, and so is any model that the run
-    does not use.
-    The main libraries count by their versions.
+    does not use. The main libraries count by their versions.
     """
     if all(getattr(sys.modules[part.__module__], "__file__", None) for part in parts):
         versions = [version(library).partition("+")[0] for library in _LIBRARIES]
@@ -65,7 +64,7 @@ def source_checksum(parts: tuple[Any, ...]) -> str:
 
 
 def _collect(module: str, root: Path, package: str | None, trees: dict[str, str]) -> None:
-    if module in trees or module.startswith(_SHOWS_ONLY):
+    if module in trees or module.startswith(_DISPLAY_MODULES):
         return
     if package and module.partition(".")[0] != package:
         return
@@ -85,9 +84,9 @@ def _parse(file: Path, module: str, source: bytes) -> tuple[str, list[str]]:
     own = module.partition(".")[0] == "varicast"
     imports: list[str] = []
 
-    def essence(node: Any) -> Any:
+    def normalised(node: Any) -> Any:
         if isinstance(node, list):
-            return [kept for kept in map(essence, node) if kept is not None]
+            return [kept for kept in map(normalised, node) if kept is not None]
         if not isinstance(node, ast.AST):
             return node
         if isinstance(node, ast.Import | ast.ImportFrom):
@@ -95,14 +94,14 @@ def _parse(file: Path, module: str, source: bytes) -> tuple[str, list[str]]:
         elif isinstance(node, ast.Expr) and _is_docstring_or_message(node.value):
             return None
         elif isinstance(node, ast.Raise) and isinstance(node.exc, ast.Call):
-            return "raise", essence(node.exc.func)
+            return "raise", normalised(node.exc.func)
         elif isinstance(node, ast.Constant | ast.JoinedStr) and own and _is_sentence(node):
             return "sentence"
         # Without empty fields, which differ between versions of Python.
-        fields = [(name, essence(x)) for name, x in ast.iter_fields(node)]
+        fields = [(name, normalised(x)) for name, x in ast.iter_fields(node)]
         return type(node).__name__, [(name, x) for name, x in fields if x is not None and x != []]
 
-    text = repr(essence(ast.parse(source)))
+    text = repr(normalised(ast.parse(source)))
     is_plot = own and any(name.startswith("matplotlib") for name in imports)
     return ("", []) if is_plot else (text, imports)
 

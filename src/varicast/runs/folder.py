@@ -15,10 +15,10 @@ from filelock import BaseFileLock, FileLock
 from varicast.config.schema import Settings, TableConfig
 from varicast.errors import NoRun, UserError
 from varicast.files import is_intact_archive, write_text
-from varicast.runs.identity import Identity, deciding_config
+from varicast.runs.identity import Identity, hashed_config
 from varicast.runs.migrate import RESULT_FORMAT, RESULT_STEPS, migrate
-from varicast.runs.record import defect
 from varicast.runs.tasks import require_one_task
+from varicast.runs.validation import first_problem
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class RunFolder:
 
     @classmethod
     def checkpoint_of(cls, run: str | os.PathLike[str]) -> Path:
-        """`run` is a run's folder, its `best.ckpt` from anywhere, or an output folder."""
+        """The `best.ckpt` of `run`: a run's folder, the checkpoint itself, or an output folder."""
         path = Path(run).expanduser()
         if not path.is_dir():
             return path
@@ -72,7 +72,7 @@ class RunFolder:
         raise NoRun(f"There is no finished run with a best.ckpt in {output_dir}.")
 
     def for_run(self, run_id: str) -> Self:
-        """This folder, unless it is named after a run. Then it is that of the run `run_id`."""
+        """The folder of `run_id` beside this one, or this one itself if a user has named it."""
         named = re.fullmatch(r"(.*)-[0-9a-f]{10}", self.path.name)
         return self.find(self.path.parent, named[1], run_id) if named else self
 
@@ -82,7 +82,7 @@ class RunFolder:
         return False
 
     def require_own(self, run_id: str) -> None:
-        """A folder that a user has named may hold another run, or files of other programs."""
+        """Refuse a folder, named by a user, that holds another run or another program's files."""
         if self.id == run_id or self._was_started_by(run_id):
             return
         taken = any(map(Path.exists, (self.config, self.result, self.checkpoint)))
@@ -122,7 +122,7 @@ class RunFolder:
 
     @property
     def forecasts(self) -> Path:
-        """A costly member's, which its ensemble reads."""
+        """The cached forecasts of a costly member, which its ensemble reads."""
         return self.path / "forecasts.pt"
 
     @property
@@ -143,14 +143,16 @@ class RunFolder:
             record = json.loads(self.result.read_bytes()) | {"folder": str(self.path)}
         except (OSError, ValueError, TypeError):
             return None
-        with suppress(LookupError, TypeError, AttributeError, UserError):  # `defect` will say why
+        with suppress(
+            LookupError, TypeError, AttributeError, UserError
+        ):  # `first_problem` will say why
             return migrate(record, RESULT_STEPS, self.result)
         return record
 
     def finished(self, *, need_weights: bool = False) -> Record | None:
         """The record of a run that succeeded. Its checkpoint may be deleted, but not damaged."""
         record = self.read()
-        if record is None or record.get("status") != "ok" or defect(record, whole=True):
+        if record is None or record.get("status") != "ok" or first_problem(record, for_reuse=True):
             return None
         deleted = not need_weights and not self.checkpoint.exists()
         return record if deleted or is_intact_archive(self.checkpoint) else None
@@ -183,7 +185,7 @@ class RunFolder:
         return FileLock(self.path.parent / ".locks" / self.id)
 
     def record(self, settings: Settings, identity: Identity, status: str, **facts: Any) -> Record:
-        """`facts` are a `Result`, or the `error` of a failed run."""
+        """Build a record. `facts` are a `Result`, or the `error` of a failed run."""
         return {
             "format": RESULT_FORMAT,
             "status": status,
@@ -202,7 +204,7 @@ class RunFolder:
             "code": identity.code_checksum,
             "code_parts": identity.code_parts,
             "finished": _now(),
-            "config": deciding_config(settings),
+            "config": hashed_config(settings),
             "folder": str(self.path),
         }
 
@@ -231,7 +233,7 @@ def _records(folder: Path) -> list[Record]:
             continue
         if isinstance(record.get("format"), int) and record["format"] > RESULT_FORMAT:
             raise UserError(f"{run.path} is from a newer varicast. Upgrade to read it.")
-        if problem := defect(record) if record else "it cannot be read":
+        if problem := first_problem(record) if record else "it cannot be read":
             log.warning("%s is left out: %s. Its command trains it again.", path, problem)
         elif record.get("role", "run") == "run":
             records.append(record)

@@ -10,7 +10,7 @@ from typing import Any, Self
 from varicast.config.schema import Settings
 
 # Where things lie and what is shown cannot change a score. A file counts by its checksum.
-_INERT: dict[str, Any] = {
+_NOT_HASHED: dict[str, Any] = {
     **dict.fromkeys(
         ("name", "output_dir", "data_dir", "save_predictions", "jobs", "isolate", "dry_run"), True
     ),
@@ -21,15 +21,15 @@ _INERT: dict[str, Any] = {
     "dataset": {"path", "url", "checksum", "archive_checksum", "horizons"},
     "trainer": {"enable_progress_bar", "enable_model_summary", "log_every_n_steps", "logger"},
 }
-# Overrides that a folder's name leaves out besides the inert ones: it has most of them already.
+# Overrides that a folder's name leaves out besides those: it has most of them already.
 _UNNAMED = re.compile(
     r"(model|dataset|seq_len|pred_len|seed|ckpt_path|role)$|hydra[./]|logger|search|callbacks\.pruning"
 )
 
 
-def deciding_config(settings: Settings) -> dict[str, Any]:
-    """The part of the settings that decides the result."""
-    return settings.model_dump(mode="json", exclude=_INERT)
+def hashed_config(settings: Settings) -> dict[str, Any]:
+    """The settings that can change the result, and so go into the run's id."""
+    return settings.model_dump(mode="json", exclude=_NOT_HASHED)
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Identity:
         start: str | None = None,
     ) -> Self:
         """`data`, `code` and `start` are checksums: of the file, the source and `ckpt_path`."""
-        config = deciding_config(settings) | {"ckpt_path": start}
+        config = hashed_config(settings) | {"ckpt_path": start}
         text = json.dumps([config, data, code], sort_keys=True)
         as_published = published_file and settings.choices.dataset_unchanged
         return cls(hashlib.sha256(text.encode()).hexdigest()[:10], data, as_published, code)
@@ -65,10 +65,10 @@ def run_label(settings: Settings, overrides: Sequence[str]) -> str:
     for override in overrides:
         key, _, value = override.lstrip("+~").partition("=")
         section, _, leaf = key.rpartition(".")
-        inert = _INERT.get(key) is True or (
-            _INERT.get(section) not in (None, True) and leaf in _INERT[section]
+        ignored = _NOT_HASHED.get(key) is True or (
+            _NOT_HASHED.get(section) not in (None, True) and leaf in _NOT_HASHED[section]
         )
-        if not inert and not _UNNAMED.match(key):
+        if not ignored and not _UNNAMED.match(key):
             extras.append(f"{leaf}={value.lower() if value in ('True', 'False') else value}")
     parts = [
         f"{settings.choices.model}_{settings.choices.dataset}"[:40],

@@ -1,4 +1,4 @@
-"""Tell whether the runs of an output folder are versions of one forecast."""
+"""Check that the runs of an output folder share their data, model and horizon."""
 
 import json
 from collections.abc import Sequence
@@ -14,12 +14,12 @@ def require_one_task(records: Sequence[dict[str, Any]], folder: Path) -> None:
     """Refuse runs that differ in their data, model or horizon. `records` begin with the newest."""
     tasks: list[tuple[str, set[str], dict[str, Any]]] = []
     for record in records:
-        task, marks = _task(record), _data_marks(record)
-        alike = [other for other in tasks if other[0] == task and other[1] & marks]
+        task, keys = _task(record), _data_keys(record)
+        alike = [other for other in tasks if other[0] == task and other[1] & keys]
         if not alike:
-            tasks.append((task, marks, record))
+            tasks.append((task, keys, record))
             continue
-        alike[0][1].update(marks, *(other[1] for other in alike))
+        alike[0][1].update(keys, *(other[1] for other in alike))
         tasks = [other for other in tasks if other not in alike[1:]]
     if len(tasks) > 1:
         lines = [f"\n  {_describe(record)}: {record['folder']}" for *_, record in tasks]
@@ -37,19 +37,19 @@ def _task(record: dict[str, Any]) -> str:
     return json.dumps([*map(record.get, keys), record["config"]["model"].get("cls"), *columns])
 
 
-def _data_marks(record: dict[str, Any]) -> set[str]:
-    """Runs that share any of these have one table, which may have grown or moved between them."""
+def _data_keys(record: dict[str, Any]) -> set[str]:
+    """What identifies a run's table. One shared key is enough, since it may grow or move."""
     data = record["data"]
     if not data["checksum"]:  # generated
         return {json.dumps(record["config"]["dataset"], sort_keys=True)}
-    marks = (
+    keys = (
         data.get("path") or data["file"],
         data["checksum"],
         record.get("first_rows"),
         record["id"],
         record.get("update", {}).get("from"),
     )
-    return set(filter(None, marks))
+    return set(filter(None, keys))
 
 
 def _describe(record: dict[str, Any]) -> str:

@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from varicast.files import written_whole
+from varicast.files import atomic_write
 
 FILE = "windows.npz"
 
@@ -62,5 +62,5 @@ class WindowSample(_Arrays):
 
 def write_windows(folder: Path, *parts: _Arrays | None) -> None:
     arrays = {name: x for part in filter(None, parts) for name, x in vars(part).items()}
-    with written_whole(folder / FILE) as file:
+    with atomic_write(folder / FILE) as file:
         np.savez_compressed(file, **arrays)

@@ -4,7 +4,7 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass
 
-from varicast.config.experiments import View
+from varicast.config.experiments import StudyView
 from varicast.config.job import Job
 from varicast.errors import describe, is_out_of_memory
 from varicast.runs.folder import Record, RunFolder
@@ -23,7 +23,7 @@ class Planned:
     notes: tuple[str, ...] = ()
     problem: str | None = None
     """Why the job cannot run, where its settings do not fit one another or the data."""
-    views: tuple[View, ...] = ()
+    views: tuple[StudyView, ...] = ()
     """The tables of studies that it belongs to."""
     members: tuple[tuple[float, "Planned"], ...] = ()
     """Those of an ensemble, each with its prior."""

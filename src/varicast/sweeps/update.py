@@ -15,7 +15,7 @@ from varicast.config.stored import stored_dataset
 from varicast.errors import NoRun, UserError
 from varicast.inference.checkpoint import Checkpoint
 from varicast.runs.folder import Record, RunFolder
-from varicast.runs.identity import deciding_config
+from varicast.runs.identity import hashed_config
 from varicast.runs.migrate import current_options
 from varicast.sweeps.candidates import member_jobs
 from varicast.sweeps.plan import loaded_data, split_dataset
@@ -103,7 +103,7 @@ def job_of(
     values = now | {key: config[key] for key in config.keys() & now.keys()}
     for section in ("choices", "dataset", "optimizer", "sampling", "early_stopping"):
         values[section] = now[section] | config[section]
-    deciding = deciding_config(job.settings)["trainer"]
+    deciding = hashed_config(job.settings)["trainer"]
     shown = {key: value for key, value in now["trainer"].items() if key not in deciding}
     values |= {
         "trainer": shown | config["trainer"],
@@ -134,7 +134,7 @@ def refits(stored: Checkpoint, every: int, *, bar: bool) -> dict[str, Any]:
 
 def _require_same_task(job: Job, stored: Settings, overrides: Sequence[str]) -> None:
     def by_key(settings: Settings) -> dict[str, Any]:
-        config = deciding_config(settings)
+        config = hashed_config(settings)
         return flattened(config) | config["choices"] | {"inverted": settings.model.get("inverted")}
 
     asked, kept = by_key(job.settings), by_key(stored)

@@ -16,7 +16,7 @@ from torch.utils.tensorboard.summary import hparams
 from varicast.config.checks import flattened
 from varicast.config.schema import Settings
 from varicast.runs.folder import RunFolder
-from varicast.runs.identity import deciding_config
+from varicast.runs.identity import hashed_config
 from varicast.runs.result import Result
 from varicast.training.components import instantiate, named_nodes
 
@@ -81,7 +81,7 @@ def open_loggers(settings: Settings, folder: RunFolder) -> Iterator[list[Logger]
 
 def _hyperparameters(settings: Settings) -> dict[str, Any]:
     """Every key that can be swept, as it is typed. A config group has its option's name."""
-    config = deciding_config(settings)
+    config = hashed_config(settings)
     config |= {
         name: config["model"].pop(name, None) for name in ("attention", "ablation", "inverted")
     }

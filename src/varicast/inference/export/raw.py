@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from varicast.batch import Batch, pick
-from varicast.data.windows import cycle_of, padded_before
+from varicast.data.windows import padded_before, repeat_length
 from varicast.inference.checkpoint import Checkpoint
 from varicast.inference.export.clock import calendar_features, ticks
 
@@ -93,7 +93,7 @@ class RawPredictor:
         seen = pick(observed.float(), shape.targets if shape.panel else None)
         first = _any(seen, 2).float().argmax(1)  # [B, 1]
         steps = torch.arange(length + shape.pred_len)
-        rows = padded_before(steps, first, cycle_of(length - first, shape.period))
+        rows = padded_before(steps, first, repeat_length(length - first, shape.period))
         inside = (steps >= first)[..., None]
         observed = observed & inside[:, :length]
 

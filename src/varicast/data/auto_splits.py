@@ -4,13 +4,13 @@ Where rows are few, a look-back is padded, and a horizon is cut at the end of it
 """
 
 import math
-from fractions import Fraction
+from contextlib import suppress
 
 import numpy as np
 
 from varicast.batch import DataShape
 from varicast.config.schema import SeriesConfig
-from varicast.data.splits import TITLES, Split, make_splits
+from varicast.data.splits import TITLES, Split, make_splits, share_of
 from varicast.data.splits import borders as table_borders
 from varicast.data.thinning import thinned
 from varicast.data.timeline import (
@@ -41,7 +41,7 @@ def _fewest_windows(panel: Panel, pred_len: int) -> int:
 
 
 def _auto_spans(panel: Panel, steps: Rows, pred_len: int) -> tuple[Rows, Rows]:
-    """10% for validation and 20% for test, or what the horizon needs, up to a quarter each."""
+    """Rows for validation and test: 10% and 20%, or what the horizon needs, up to 25% each."""
 
     def span(share: Rows, windows: int) -> Rows:
         wanted = share.clip(pred_len - 1 + windows, pred_len - 1 + _windows_per_series(panel))
@@ -56,7 +56,7 @@ def _given_spans(steps: Rows, split: tuple[float, float, float]) -> tuple[Rows, 
     if all(isinstance(part, int) for part in split):
         return np.full_like(steps, split[1]), np.full_like(steps, split[2])
     train, test = (
-        np.array([int(Fraction(str(share)) * n) for n in steps.tolist()]) for share in split[::2]
+        np.array([int(share_of(share, n)) for n in steps.tolist()]) for share in split[::2]
     )
     return steps - train - test, test
 
@@ -96,6 +96,11 @@ def _scaling_stops(panel: Panel, train_stops: Rows) -> Rows:
     return np.maximum(train_stops, few)
 
 
+def least_history(shape: DataShape) -> int:
+    """The rows that a padded training window should have before its first target."""
+    return min(shape.seq_len, max(shape.period, shape.pred_len // 2))
+
+
 def padded_origins(
     panel: Panel, starts: Rows, stops: Rows, pred_len: int, fewest: int, *, history: int = 1
 ) -> Rows:
@@ -114,19 +119,21 @@ def padded_origins(
 def split_panel(
     panel: Panel, ends: Rows, config: SeriesConfig, shape: DataShape
 ) -> dict[str, Split]:
-    """The windows of any data. Those that are scored are at most `dataset.max_windows`."""
-    return {
-        name: split
-        if name == "train"
-        else split._replace(origins=thinned(split.origins, panel, shape, config.max_windows))
-        for name, split in _every_window(panel, ends, config, shape).items()
-    }
+    """The windows of each split, with validation and test thinned to `dataset.max_windows`."""
+    splits = _every_window(panel, ends, config, shape)
+    for name in list(splits)[1:]:
+        origins = thinned(splits[name].origins, panel, shape, config.max_windows)
+        splits[name] = splits[name]._replace(origins=origins)
+    return splits
 
 
 def _every_window(
     panel: Panel, ends: Rows, config: SeriesConfig, shape: DataShape
 ) -> dict[str, Split]:
-    """One table with a given split must hold whole windows, unless the model reads padding."""
+    """Whole windows where one table has enough of them, and else padded ones.
+
+    One table with a given split must hold whole windows, unless the model reads padding.
+    """
     seq_len, pred_len = shape.seq_len, shape.pred_len
     if not panel.has_ids and config.split != "auto":
         if not shape.padded:
@@ -134,7 +141,7 @@ def _every_window(
         ends = np.array(table_borders(int(ends[0]), config)[-1:])
     borders, fewest = split_borders(panel, ends, config, pred_len), _fewest_windows(panel, pred_len)
     if not (panel.has_ids or shape.padded) and (counts := np.diff(borders[:, 0])).all():
-        try:
+        with suppress(UserError):  # whole windows do not fit, so pad them
             given = config.model_copy(update={"split": tuple(counts.tolist())})
             whole = make_splits(int(ends[0]), given, seq_len, pred_len, panel.breaks)
             if (
@@ -142,16 +149,13 @@ def _every_window(
                 and len(whole["val"].origins) >= fewest
             ):
                 return whole
-        except UserError:
-            pass
 
     starts, train_stops, val_stops, _ = borders
     scaled = _scaling_stops(panel, train_stops)
     # No window may be scaled by rows after its split, or after its origin if it is scored.
     train_stops = np.where(scaled > train_stops, starts, train_stops)
-    history = min(seq_len, max(shape.period, pred_len // 2))
     spans = {
-        "train": (starts, train_stops, len(panel), history),
+        "train": (starts, train_stops, len(panel), least_history(shape)),
         "val": (scaled, val_stops, fewest if config.split == "auto" else 1, 1),
         "test": (np.maximum(scaled, val_stops), ends, 1, 1),
     }

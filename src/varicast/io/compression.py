@@ -89,7 +89,7 @@ def check_size(path: Path) -> None:
 
 
 def _cells_spanned(opening: bytes) -> int:
-    """A sheet is read as a full rectangle, however few of its cells are filled."""
+    """The cells of a sheet's whole rectangle, which is read however few of them are filled."""
     if not (found := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', opening)):
         return 0
     columns = sum((letter - 64) * 26**power for power, letter in enumerate(found[1][::-1]))

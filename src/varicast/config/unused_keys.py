@@ -42,7 +42,7 @@ def blank_unused(values: dict[str, Any]) -> dict[str, str]:
 
 
 def _blank_model_options(model: dict[str, Any], choices: dict[str, Any]) -> dict[str, str]:
-    """A model's config lists under `needs` what each of its conditional options depends on."""
+    """Blank the options that the model lacks, and those whose `needs` in its config are unmet."""
     lacking = f"model {choices['model']} has no such option"
     unused = {name: lacking for name in ROOT_OPTIONS if name not in model}
     # `no` and `off` are text to Hydra, and the conditions below must see what the model will.

@@ -69,7 +69,7 @@ class _Finished(_Run):
     environment: dict[str, Any] = {}
 
 
-class _WholeScores(_Errors):
+class _ReusableScores(_Errors):
     windows: int
     original: _Errors
 
@@ -79,10 +79,10 @@ class _Environment(_Checked):
     precision: str
 
 
-class _Whole(_Checked):
-    val: _WholeScores
-    test: _WholeScores | None
-    naive: _WholeScores
+class _Reusable(_Checked):
+    val: _ReusableScores
+    test: _ReusableScores | None
+    naive: _ReusableScores
     notes: list[str]
     params: int
     epochs: int
@@ -91,15 +91,15 @@ class _Whole(_Checked):
     environment: _Environment
 
 
-def defect(record: dict[str, Any], *, whole: bool = False) -> str | None:
+def first_problem(record: dict[str, Any], *, for_reuse: bool = False) -> str | None:
     """The first key that is missing or has a wrong value, with the reason; None if all is well.
 
-    The tables need less of a record than reusing its run does, which asks for the `whole` of it.
+    Reusing a run needs more keys than the tables do, and `for_reuse` asks for those too.
     """
     try:
         (_Failed if record.get("status") == "failed" else _Finished).model_validate(record)
-        if whole:
-            _Whole.model_validate(record)
+        if for_reuse:
+            _Reusable.model_validate(record)
     except ValidationError as error:
         first = error.errors()[0]
         problem = "missing" if first["type"] == "missing" else "not valid"

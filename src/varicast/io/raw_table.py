@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from varicast.io.numbers import Mark
+from varicast.io.numbers import DecimalMark
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt|mean|average", re.I)
 
@@ -24,10 +24,10 @@ class Labels(NamedTuple):
 
 
 @dataclass
-class Table:
+class RawTable:
     frame: pd.DataFrame
     """Its index numbers the data rows of the file, from 0."""
-    mark: Mark | None = "."
+    mark: DecimalMark | None = "."
     """The decimal mark of the numbers that are still text, where it is known."""
     notes: list[str] = field(default_factory=list)
     as_written: Callable[[str], pd.Series] | None = None
@@ -50,12 +50,14 @@ class Table:
             distinct = column.cat.categories[used]
         else:
             codes, distinct = pd.factorize(column)
-        texts = [*map(cell_text, distinct.tolist()), *[""] * bool(codes.min() < 0)]
+        texts = list(map(cell_text, distinct.tolist()))
+        if codes.min() < 0:  # an empty cell has the code -1, which indexes the last text
+            texts.append("")
         merged, names = pd.factorize(np.array(texts, object))
         return Labels(compact(merged, len(names))[codes], names.tolist())
 
     def without_total(self) -> Self:
-        """Drop a closing row that calls itself a total, unless a whole series does."""
+        """Drop a last row that is labelled as a total, unless other rows have that label too."""
         for name, kind in zip(self.names, self.frame.dtypes.to_numpy(), strict=True):
             last = self.frame[name].iloc[-1] if kind.kind == "O" and len(self.frame) > 1 else ""
             if _TOTAL.fullmatch(str(last).strip()) and (self.frame[name] == last).sum() == 1:
@@ -81,12 +83,12 @@ def renumbered(codes: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def cell_text(cell: object) -> str:
-    """An empty cell turns a column of whole numbers into floats, so 7.0 is written 7."""
+    """A cell as text. 7.0 is written 7, since an empty cell turns whole numbers into floats."""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
-    """Consume `table`. A long one is freed column by column; a wide one becomes one block."""
+    """Convert `table` and free it: a long one column by column, a wide one as one block."""
     long = table.num_columns <= 8
     pool = pa.default_memory_pool()
     pool.release_unused()  # what parsing took
@@ -97,7 +99,7 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
     return frame
 
 
-def from_frame(frame: pd.DataFrame) -> Table:
+def from_frame(frame: pd.DataFrame) -> RawTable:
     if isinstance(frame.index, pd.PeriodIndex):
         frame = frame.to_timestamp()
     if isinstance(frame.columns, pd.MultiIndex):
@@ -109,10 +111,11 @@ def from_frame(frame: pd.DataFrame) -> Table:
     frame, written = frame.reset_index(drop=True), frame.columns.tolist()
     if (names := distinct_names(map(str, written))) != written:
         frame.columns = pd.Index(names)
-    return Table(frame)
+    return RawTable(frame)
 
 
 def distinct_names(names: Iterable[str]) -> list[str]:
+    """Name the unnamed columns, and number repeated names: `x`, `x (2)`."""
     seen: Counter[str] = Counter()
     result = []
     for index, written in enumerate(names):

@@ -1,4 +1,4 @@
-"""Turn periods that run across the columns into rows."""
+"""Melt a table whose columns are periods, such as years or months, into a row per period."""
 
 import re
 from collections import defaultdict
@@ -12,7 +12,7 @@ from varicast.errors import UserError, listed
 from varicast.io.dates import looks_dated, month_number
 from varicast.io.names import time_role
 from varicast.io.numbers import to_numbers
-from varicast.io.table import Table, compact, distinct_names
+from varicast.io.raw_table import RawTable, compact, distinct_names
 from varicast.io.time_columns import find_time_columns
 from varicast.io.times import CLOCK, as_numbers, holds_years, number_format
 
@@ -28,7 +28,7 @@ class Periods(NamedTuple):
 
 
 class Melted(NamedTuple):
-    table: Table
+    table: RawTable
     """The other columns as text, then the period, then the value."""
     time_columns: tuple[str, ...]
 
@@ -64,7 +64,9 @@ def find_periods(names: Sequence[str]) -> Periods | None:
     return Periods(role, by_prefix[prefix], prefix.casefold())
 
 
-def melt(table: Table, named_time: Sequence[str] | None, missing: Collection[str]) -> Melted | None:
+def melt(
+    table: RawTable, named_time: Sequence[str] | None, missing: Collection[str]
+) -> Melted | None:
     """A row per cell of the period columns; None if the table has none."""
     if (periods := find_periods(table.names)) is None:
         return None
@@ -112,7 +114,7 @@ def melt(table: Table, named_time: Sequence[str] | None, missing: Collection[str
         frame = frame[frame[value_name].notna()]
     table.notes.append(f"Periods run across the columns: {listed(periods.labels, 3)}.")
     names = tuple(period_name if name is None else name for name in time_columns)
-    return Melted(Table(frame, notes=table.notes), names)
+    return Melted(RawTable(frame, notes=table.notes), names)
 
 
 def _time_order(
@@ -123,21 +125,22 @@ def _time_order(
     Returns None where the columns are variates after all.
     """
     role, count = periods.role, len(periods.labels)
+    clocked = ":" in next(iter(periods.labels.values()))
     if role == "date":
         return "time", (None,)
-    down = find_time_columns(others) if len(others.columns) else ()
-    if down and others[down[0]].nunique() == 1 < len(others) and role == "year":
-        down = ()  # such as the date of the export
-    roles = [time_role(name) for name in down]
+    row_time = find_time_columns(others) if len(others.columns) else ()
+    if row_time and others[row_time[0]].nunique() == 1 < len(others) and role == "year":
+        row_time = ()  # such as the date of the export
+    roles = [time_role(name) for name in row_time]
     if role == "year":
         for name in others.columns[:3]:  # months down the side
             months = others[name].astype(str).map(month_number, na_action="ignore").nunique()
             within = time_role(name) in ("quarter", "month", "week")
             if months == 12 or (within and (as_numbers(others[name]) <= 53).mean() > 0.5):
                 return "year", (None, name)
-        return None if down else ("time", (None,))
-    if not down:
-        if ":" in next(iter(periods.labels.values())) or (role == "month" and not periods.prefix):
+        return None if row_time else ("time", (None,))
+    if not row_time:
+        if clocked or (role == "month" and not periods.prefix):
             raise UserError(
                 f"The columns {listed(periods.labels, 3)} are periods, but no column gives their "
                 "year or date. Add one, or set dataset.time_column=none to take them as variates."
@@ -149,11 +152,10 @@ def _time_order(
 
     # Bare numbers are periods only if there are just as many as the next larger period has.
     bare = not periods.prefix and role is None and not named
-    if len(down) == 1 and holds_years(as_numbers(others[down[0]].iloc[:50])):
+    if len(row_time) == 1 and holds_years(as_numbers(others[row_time[0]].iloc[:50])):
         part = {4: "quarter", 12: "month", 52: "week", 53: "week"}.get(count) if bare else role
-        return (part, (*down, None)) if part in ("quarter", "month", "week") else None
+        return (part, (*row_time, None)) if part in ("quarter", "month", "week") else None
     if roles[1:] == ["month"]:
-        return ("day", (*down, None)) if count == 31 and (bare or role == "day") else None
+        return ("day", (*row_time, None)) if count == 31 and (bare or role == "day") else None
     in_day = role in ("hour", "period") or (bare and count in (24, 48, 96))
-    clocked = ":" in next(iter(periods.labels.values()))
-    return ("hour", (*down, None)) if clocked or (in_day and count >= 24) else None
+    return ("hour", (*row_time, None)) if clocked or (in_day and count >= 24) else None

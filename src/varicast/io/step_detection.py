@@ -1,14 +1,19 @@
 """Infer the step of a series from its times, opening hours included."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.tseries.frequencies import to_offset
 
 from varicast.errors import UserError
-from varicast.io.steps import DAY, MINUTE, MONDAY, SEMI_MONTHLY, WEEKDAYS, Step
+from varicast.io.ids import Ids, require_few_repeats
+from varicast.io.records import Records
+from varicast.io.schema import TableSchema
+from varicast.io.steps import DAY, MINUTE, MONDAY, SEMI_MONTHLY, WEEKDAYS, Count, Step
 from varicast.io.times import Times
 
 _UNITS = {unit: pd.Timedelta(1, unit) for unit in ("D", "h", "min", "s", "ms", "us")}
@@ -16,35 +21,96 @@ _UNITS = {unit: pd.Timedelta(1, unit) for unit in ("D", "h", "min", "s", "ms", "
 _STRAY = 0.2
 
 
-def keeps_to(step: Step, times: Times, observed: Times) -> bool:
+def choose_step(
+    records: Records, blank: NDArray[np.bool_], schema: TableSchema, freq: str | None
+) -> TableSchema:
+    """Add the step to the schema: `freq`, or the one that the longest series has."""
+    times, ids = records.times, records.ids
+    if times is None:
+        return schema
+    own = times if ids is None else times.take(ids.codes == np.bincount(ids.codes).argmax())
+    observed = times.take(~blank) if blank.any() else times
+    if ids is None:
+        require_few_repeats(len(times.codes) - len(times.instants), times, schema)
+    if freq is None:
+        try:
+            step = _infer_step(own, observed)
+        except UserError:  # a series with few rows may still be on the step of all together
+            if ids is None or len(own.instants) == len(times.instants):
+                raise
+            step = _infer_step(times, observed)
+        regular = True
+    else:
+        step = Step(freq)
+        if isinstance(step, Count) == times.dated:
+            kind = "dates" if times.dated else "plain numbers"
+            raise UserError(
+                f"The times are {kind}, which do not fit a step of {freq}. Leave dataset.freq "
+                "out; dataset.period gives an integer clock its season."
+            )
+        regular = _is_on_step(step, own, observed) or bool(
+            ids and _is_on_step(step, times, observed)
+        )
+        trained = schema.freq is not None
+        length = float(freq) if isinstance(step, Count) else step.length
+        regular = regular or bool(schema.zero_filled and _usual_gap(own) >= length)
+        if not regular and ((trained and not schema.resampled) or _usual_gap(own) > 1.1 * length):
+            whose = "the model's" if trained else "dataset.freq"
+            found = _infer_step(own, observed).name
+            remedy = f" To average it, add dataset.freq={freq}." if _usual_gap(own) < length else ""
+            raise UserError(f"The data has a step of {found}, and {whose} is {freq}.{remedy}")
+    if regular and schema.pivoted:  # the other series may be read at other moments
+        positions = step.positions(times.clock(step), own.clock(step)[0])
+        off_step = (np.abs(positions - positions.round()) > 0.25) & ~step.closed(times.clock(step))
+        regular = bool(np.isin(times.instants[off_step], own.instants).all())
+    elif regular and ids is not None and freq is None:
+        _require_one_step(step, times, ids)
+    return replace(schema, freq=step.name, resampled=not regular)
+
+
+def _require_one_step(step: Step, times: Times, ids: Ids) -> None:
+    """Refuse a panel whose typical series has a longer step than its longest series."""
+    lengths = np.bincount(ids.codes)
+    typical = np.argsort(lengths)[(len(lengths) - 1) // 2]
+    clock = times.take(ids.codes == typical).clock(step)
+    gaps = np.diff(step.positions(clock, clock[0]))
+    if len(gaps) >= 8 and gaps.min() > 1.5 and gaps.max() < 1.2 * gaps.min():
+        names = ids.names
+        raise UserError(
+            f"The series differ in step: {names[lengths.argmax()]} has {step.name}, and "
+            f"{names[typical]} a longer one. Set dataset.freq to the longer one, or split the file."
+        )
+
+
+def _is_on_step(step: Step, times: Times, observed: Times) -> bool:
     """Whether the times are on the step. Those outside its opening hours do not count."""
     clock = times.clock(step)
     closed = step.closed(clock)
-    if step.averages_closed and step.closed(observed.local).sum() > max(
-        1, 0.1 * len(observed.local)
-    ):
+    most_strays = max(1, 0.1 * len(observed.local))
+    if step.averages_closed and step.closed(observed.local).sum() > most_strays:
         return False
     return not closed.all() and step.fits(clock[~closed])
 
 
-def usual_gap(times: Times) -> Any:
-    """The gap that a third of all gaps stay within."""
+def _usual_gap(times: Times) -> Any:
+    """The lower tercile of the gaps between times, which missing rows seldom raise."""
     if len(times.instants) < 2:
         raise UserError("One point in time has no step. Give more rows.")
     gaps = np.sort(np.diff(times.instants[:100_000]))
     return gaps[len(gaps) // 3]
 
 
-def infer_step(own: Times, observed: Times) -> Step:
+def _infer_step(own: Times, observed: Times) -> Step:
     """`own` are the times of one series, and `observed` those at which any series has a value."""
-    usual = usual_gap(own)
+    usual = _usual_gap(own)
     if own.dated:
         names = _calendar_steps(own, observed.local, pd.Timedelta(usual))
+    elif own.instants.dtype.kind == "i" and usual < 100:
+        names = iter([str(usual)])
     else:  # from the roundest reading of the gap to the most exact
         names = (f"{float(f'{usual:.{digits}g}'):.15g}" for digits in range(1, 12))
-        names = iter([str(usual)]) if own.instants.dtype.kind == "i" and usual < 100 else names
     for name in names:
-        if keeps_to(step := Step(name), own, observed):
+        if _is_on_step(step := Step(name), own, observed):
             return step
     gap = str(pd.Timedelta(usual)).removesuffix(" 00:00:00") if own.dated else usual
     raise UserError(
@@ -123,11 +189,11 @@ def _opening_hours(times: np.ndarray, unit: str, length: pd.Timedelta) -> str | 
         row = is_open[day]
         if len(_runs(row)) > 3:  # sparse readings, not breaks
             row[row.argmax() : per_day - row[::-1].argmax()] = True
-        hours = "" if row.all() and not phase else f" {_spell(row, clock)}"
+        hours = "" if row.all() and not phase else f" {_as_ranges(row, clock)}"
         rules.setdefault(hours, np.zeros(7, bool))[day] = True
     if is_open.all() or not rules:
         return None
-    spelt = (_spell(on, WEEKDAYS.__getitem__) + hours for hours, on in rules.items())
+    spelt = (_as_ranges(on, WEEKDAYS.__getitem__) + hours for hours, on in rules.items())
     name = f"{unit} {'; '.join(spelt)}"
     return "B" if name == "D Mon-Fri" else name
 
@@ -168,7 +234,8 @@ def _runs(flags: np.ndarray) -> list[list[int]]:
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
 
 
-def _spell(flags: np.ndarray, word: Callable[[int], str]) -> str:
+def _as_ranges(flags: np.ndarray, word: Callable[[int], str]) -> str:
+    """Write the runs of True as ranges, such as `Mon-Wed,Fri`."""
     return ",".join(
         word(start) if stop == start + 1 else f"{word(start)}-{word(stop - 1)}"
         for start, stop in _runs(flags)

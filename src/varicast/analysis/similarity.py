@@ -1,11 +1,11 @@
-"""How alike two things are."""
+"""Similarity measures: Pearson correlation and CKA."""
 
 import torch
 from torch import Tensor
 
 
 def correlations(series: Tensor) -> Tensor:
-    """Pearson's, between the rows of [..., N, steps]. A constant row has 0 with every row."""
+    """Pearson correlations between the rows of [..., N, steps]; 0 for a constant row."""
     unit = unit_rows(series)
     return unit @ unit.mT
 
@@ -17,7 +17,7 @@ def unit_rows(series: Tensor) -> Tensor:
     return centred / centred.norm(dim=-1, keepdim=True).clamp(min=1e-6)
 
 
-def likeness(first: Tensor, second: Tensor) -> Tensor:
+def off_diagonal_correlation(first: Tensor, second: Tensor) -> Tensor:
     """Pearson's correlation between the entries off the diagonals of two [..., N, N]."""
     off = ~torch.eye(first.shape[-1], dtype=torch.bool)
     return (unit_rows(first[..., off]) * unit_rows(second[..., off])).sum(-1)
