@@ -15,12 +15,14 @@ from varicast.batch import DataShape
 from varicast.inference.checkpoint import Checkpoint
 from varicast.io.steps import Step
 from varicast.layers.drift import walks_at_random
+from varicast.layers.reverting import RevertingLinear
 from varicast.layers.seasons import SeasonalProfile, over_window
 from varicast.training.components import instantiate
 from varicast.training.losses import SpectralLoss
 
 BRIEF = ["model=itransformer_plus", "model.d_model=16", "model.d_ff=16", "trainer.max_epochs=1"]
-BRIEF += ["model.step_heads=0", "model.views=[normalised,anchored,raw]"]  # as on the benchmarks
+# As on the benchmarks.
+BRIEF += ["model.step_heads=0", "model.linear=true", "model.views=[normalised,anchored,raw]"]
 
 
 @pytest.mark.parametrize(
@@ -111,8 +113,24 @@ def test_only_series_that_return_lean_on_the_raw_view():
     model = make_model(DataShape(5, 20, 4), "model=itransformer_plus")
     model.estimate(rows, ticks)
     # Means of 1,000 draws have a fiftieth of the variance of means of 20.
-    assert model.shares[2].tolist() == pytest.approx([0.98**2, 0, 0, 0, 0.98**2], abs=0.04)
+    assert model.shares[2].tolist() == pytest.approx([0.98**4, 0, 0, 0, 0.98**4], abs=0.07)
     assert_close(model.shares.sum(0), torch.ones(5))
+
+
+def test_the_pull_toward_the_training_mean_is_bounded():
+    net = RevertingLinear(3, 2)
+    net.pull.data = torch.tensor([0, -0.5])
+    levels = torch.tensor([[[0.4], [10], [-10]]]).expand(-1, -1, 3)
+    assert_close(net(levels, torch.ones(3)), torch.tensor([[[0.4, 0.2], [10, 9.5], [-10, -9.5]]]))
+
+
+@pytest.mark.parametrize(("seq_len", "rows", "gain"), [(20, 160, 0), (8, 160, 1), (20, 320, 1)])
+def test_the_linear_model_takes_over_where_examples_are_few(seq_len, rows, gain):
+    model = make_model(DataShape(1, seq_len, 4, period=10), "model=itransformer_plus")
+    model.estimate(torch.randn(rows, 1), torch.arange(rows))
+    assert model.linear.shares[rows // 80 - 1] == 0.5
+    assert (model.linear.shares.diff() > 0).all()
+    assert model.linear.profile_gain == gain
 
 
 def test_a_random_walk_is_repeated_unless_another_series_foretells_it(train_on):
@@ -154,6 +172,14 @@ def test_an_automatic_look_back_just_reaches_what_matters(echo, expected, train_
     assert train_on(frame, f"seq_len={expected}", "pred_len=2")["folder"] == record["folder"]
     frame.iloc[4800:] = 0  # the test rows have no say
     assert train_on(frame, "seq_len=auto", "pred_len=2")["seq_len"] == expected
+
+
+def test_an_automatic_look_back_fits_five_times_into_the_training_rows(train_on):
+    values = np.tile(np.random.default_rng(0).normal(size=(150, 3)), (8, 1))
+    frame = pd.DataFrame(values, columns=list("abc"))
+    run = ["seq_len=auto", "pred_len=2", "dataset.period=1"]
+    assert train_on(frame, *run, "dataset.split=[960,120,120]")["seq_len"] == 192
+    assert train_on(frame, *run, "dataset.split=[900,150,150]")["seq_len"] <= 96
 
 
 def test_too_few_rows_for_an_automatic_look_back(train_on, frame_r):

@@ -8,6 +8,7 @@ by_source:
     seq_len: seasons
     views: [anchored, scaled]
     step_heads: 2
+    linear: false
     max_batch_series: 256
     lr: 1.5e-3
     monitor: mae
@@ -17,6 +18,7 @@ model:
   _target_: varicast.models.itransformer_plus.ITransformerPlus
   views: ${oc.select:by_source.${dataset.source}.views,[normalised,anchored,raw]}
   step_heads: ${oc.select:by_source.${dataset.source}.step_heads,0}
+  linear: ${oc.select:by_source.${dataset.source}.linear,true}
   seasonal: true
   d_model: 128
   n_heads: 4

@@ -43,6 +43,8 @@ def choose_seq_len(loaded: Loaded, settings: Settings, rule: str) -> int:
         return seq_len if _can_pad(data, settings) else max(1, min(seq_len, _longest(data)))
     windows = len(data.splits["train"].origins)
     longest = _longest(data) if _can_pad(data, settings) else _CANDIDATES[-1]
+    # Networks overfit a look-back that fits only a few times into the training rows.
+    longest = min(longest, max(data.usual_training_rows // 5, _USUAL, 2 * data.shape.period))
     for seq_len in reversed(_CANDIDATES[1:]):
         with suppress(UserError):  # it does not fit the splits
             if (

@@ -27,7 +27,7 @@ def steadiness(values: Tensor, seq_len: int) -> Tensor:
 
     stretch = max(1, values.shape[1] // _STRETCHES)
     lasting = variance(stretch, stretch) / variance(seq_len, 1)
-    return (1 - lasting).nan_to_num().clamp(0, 1).square()
+    return (1 - lasting).nan_to_num().clamp(0, 1) ** 4
 
 
 def walks_at_random(values: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The mean course of each variate over a season."""
+"""Seasonal profiles: the mean of each variate at each place in its cycle."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,7 @@ from varicast.layers.drift import moving_mean
 
 _WEEK = 7
 # With fewer cycles, one or two spikes would pass for a season.
-_MANY_CYCLES = 20
+MANY_CYCLES = 20
 _MOST_DEVIATIONS = 4
 
 
@@ -19,7 +19,7 @@ def over_window(table: Tensor, start: Tensor, length: int) -> Tensor:
 
 
 def _without_spikes(values: Tensor, ticks: Tensor, period: int) -> Tensor:
-    """Hold [N, rows] near the median of each place in the cycle."""
+    """Clip [N, rows] to near the median of each place in the cycle."""
     cycle, place = (ticks // period).unique(return_inverse=True)[1], ticks % period
     table = values.new_full((len(values), int(cycle.max()) + 1, period), torch.nan)
     table[:, cycle, place] = values
@@ -28,7 +28,7 @@ def _without_spikes(values: Tensor, ticks: Tensor, period: int) -> Tensor:
     return values.clamp(usual - limit, usual + limit)
 
 
-def _trusted_means(values: Tensor, ticks: Tensor, period: int) -> Tensor:
+def _shrunk_means(values: Tensor, ticks: Tensor, period: int) -> Tensor:
     """[N, period], shrunk toward 0 as far as alternate cycles disagree."""
     slots = ticks % (2 * period)
     sums, counts = (
@@ -62,9 +62,9 @@ class SeasonalProfile(nn.Module):
                 level = moving_mean(rest, period)
                 inner = slice(period // 2, period // 2 + level.shape[1])
                 rest = rest[:, inner] - level
-                if len(rows) < _MANY_CYCLES * period:
+                if len(rows) < MANY_CYCLES * period:
                     rest = _without_spikes(rest, ticks[inner], period)
-                means = _trusted_means(rest, ticks[inner], period)
+                means = _shrunk_means(rest, ticks[inner], period)
                 self.table += means.repeat(1, self.table.shape[1] // period).to(self.table)
 
     def at(self, ticks: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Small inverted Transformers that know the season, each with its own view of a window.
 
-On users' files they are joined by step heads, which weigh simple forecasts and give quantiles.
+A linear model takes over at long leads. On users' files they are joined by step heads instead,
+which weigh simple forecasts and give quantiles.
 """
 
 import math
@@ -21,7 +22,8 @@ from varicast.layers.linear import zeroed
 from varicast.layers.norm import InstanceNorm
 from varicast.layers.parts import Parts
 from varicast.layers.precision import in_fp32
-from varicast.layers.seasons import SeasonalProfile
+from varicast.layers.reverting import RevertingLinear
+from varicast.layers.seasons import MANY_CYCLES, SeasonalProfile
 from varicast.layers.static import StaticEmbedding
 from varicast.layers.step_head import QUANTILES, StepFeatures, StepHead
 from varicast.models.base import Model, ScoredBatch
@@ -35,6 +37,8 @@ _LONGEST_PERIOD = 10_000  # the profile holds seven of them for each variate
 _RECENT = 96
 # The share of the naive error that a model of random walks must save, to be trusted in full.
 _CLEAR_GAIN = 0.2
+# At a lead that fits so many times into the training rows, the linear model has half the weight.
+_EVEN_EXAMPLES = 80
 # Beside step heads, the Transformers read the last 16 seasons, within these numbers of rows.
 _FEWEST_READ, _MOST_READ = 96, 336
 # Shares are a mean of random blends. One that is 10% worse than the best on a single validation
@@ -45,6 +49,10 @@ _BLENDS, _EVIDENCE = 256, 10
 _FLOOR_PULL = 0.9
 
 
+def _age_weights(seq_len: int) -> Tensor:
+    return (_RECENT / torch.arange(seq_len, 0, -1)).clamp(max=1)
+
+
 class Member(nn.Module):
     """An inverted Transformer on one view of the window: [B, N, L] to [B, N, T]."""
 
@@ -53,8 +61,7 @@ class Member(nn.Module):
     def __init__(self, shape: DataShape, view: View, parts: Parts, e_layers: int) -> None:
         super().__init__()
         self.view, d_model = view, parts.d_model
-        ages = torch.arange(shape.seq_len, 0, -1)
-        self.register_buffer("age_weights", (_RECENT / ages).clamp(max=1), persistent=False)
+        self.register_buffer("age_weights", _age_weights(shape.seq_len), persistent=False)
         self.embed = nn.Sequential(nn.Linear(shape.seq_len, d_model), nn.Dropout(parts.dropout))
         self.variates = nn.Parameter(torch.zeros(shape.variates, d_model))
         # A part for all variates, and one for each.
@@ -95,6 +102,34 @@ class Member(nn.Module):
         return self.head(encoded + self.refine(encoded)) + self.skip(series)
 
 
+class LinearMember(nn.Module):
+    """A linear model, whose share grows with the lead: there the Transformers overfit."""
+
+    age_weights: Tensor
+    shares: Tensor
+    """[T]."""
+    profile_gain: Tensor
+    """1 where it forecasts what the seasonal profile leaves, and 0 where it does without."""
+
+    def __init__(self, shape: DataShape) -> None:
+        super().__init__()
+        self.net = RevertingLinear(shape.seq_len, shape.pred_len)
+        self.register_buffer("age_weights", _age_weights(shape.seq_len), persistent=False)
+        self.register_buffer("shares", torch.zeros(shape.pred_len))
+        self.register_buffer("profile_gain", torch.ones(()))
+
+    def estimate(self, rows: int, period: int) -> None:
+        leads = torch.arange(1, len(self.shares) + 1)
+        self.shares.copy_(leads / (leads + rows / _EVEN_EXAMPLES))
+        # A profile of few cycles is a worse guide than the season in the look-back.
+        self.profile_gain.fill_(rows >= MANY_CYCLES * period or len(self.age_weights) < period)
+
+    def forward(self, series: Tensor, before: Tensor, after: Tensor) -> Tensor:
+        """`before` and `after` are the profile over the look-back and the horizon."""
+        rest = series.addcmul(before, -self.profile_gain)
+        return self.net(rest, self.age_weights).addcmul(after, self.profile_gain)
+
+
 class ITransformerPlus(Model):
     """A weighted mean of members that are trained side by side, each on its own loss."""
 
@@ -103,7 +138,7 @@ class ITransformerPlus(Model):
     speeds: Tensor
     shares: Tensor
     """[members, N]: the Transformers', then the step heads'."""
-    doubt: Tensor
+    naive_share: Tensor
     """[N]: the share of the last value, in place of the members."""
 
     def __init__(
@@ -112,6 +147,7 @@ class ITransformerPlus(Model):
         *,
         views: Annotated[list[View], Field(min_length=1)],
         step_heads: NonNegativeInt,
+        linear: bool,
         seasonal: bool,
         d_model: PositiveInt,
         n_heads: PositiveInt,
@@ -122,6 +158,8 @@ class ITransformerPlus(Model):
         super().__init__()
         if "scaled" in views and not step_heads:
             raise ValueError("The scaled view needs step heads. Drop it from model.views.")
+        if linear and step_heads:
+            raise ValueError("Step heads replace the linear model. Set model.linear=false.")
         self.period = shape.period if seasonal and shape.period <= _LONGEST_PERIOD else 1
         read = shape.seq_len
         if step_heads:
@@ -132,11 +170,13 @@ class ITransformerPlus(Model):
         self.register_buffer("speeds", speeds, persistent=False)
         count = len(views) + step_heads
         self.register_buffer("shares", torch.full((count, shape.variates), 1 / count))
-        self.register_buffer("doubt", torch.zeros(shape.variates))
+        self.register_buffer("naive_share", torch.zeros(shape.variates))
         self._shape = shape
         parts = Parts(d_model, n_heads, d_ff, dropout, "gelu")
         shorter = replace(shape, seq_len=read)
         self.ensemble = nn.ModuleList(Member(shorter, view, parts, e_layers) for view in views)
+        # It cannot read known columns, and would dilute the members that can.
+        self.linear = LinearMember(shape) if linear and not shape.covariates else None
         self.step_heads = nn.ModuleList()
         if step_heads:
             self.quantile_levels = QUANTILES
@@ -148,6 +188,8 @@ class ITransformerPlus(Model):
         self.profile.estimate(rows, ticks)
         if self.step_heads:  # validation sets their shares, and they can repeat the last value
             return
+        if self.linear:
+            self.linear.estimate(len(rows), self.period)
         self._walks = walks_at_random(rows.T)
         raw = self.views.count("raw")
         if 0 < raw < len(self.views) and not self._shape.panel:  # whose windows are centred
@@ -164,17 +206,19 @@ class ITransformerPlus(Model):
 
     def _shrink_walks(self, windows: Iterable[ScoredBatch]) -> bool:
         """Shrink random-walk variates toward the last value, unless validation shows a gain."""
-        self.doubt.zero_()  # weights from another run bring their own
+        self.naive_share.zero_()  # weights from another run bring their own
         walks = self._walks[self._shape.scored]
         if not walks.any():
             return False
-        errors = torch.zeros(2)
+        errors, disjoint = torch.zeros(2), set[tuple[int, int]]()
         for batch, forecast, truth in windows:
+            disjoint |= self._horizons(batch)
             guesses = (forecast, pick(batch.past[:, -1:], self._shape.targets))
             sums = torch.stack([(guess - truth).square().nansum((0, 1)) for guess in guesses])
             errors += sums.cpu()[:, walks].sum(1)
-        gain = (1 - errors[0] / errors[1]).nan_to_num()
-        self.doubt.copy_(self._walks * (1 - gain / _CLEAR_GAIN).clamp(0, 1))
+        chance = len(disjoint) ** -0.5  # about one standard error of the gain
+        gain = (1 - errors[0] / errors[1]).nan_to_num() - chance
+        self.naive_share.copy_(self._walks * (1 - gain / _CLEAR_GAIN).clamp(0, 1))
         return True
 
     @torch.no_grad()
@@ -186,24 +230,28 @@ class ITransformerPlus(Model):
         errors = blends.new_zeros(len(blends))
         disjoint: set[tuple[int, int]] = set()
         for batch, _, truth in windows:
-            assert batch.series is not None
             points = torch.stack([member.point for member in self.members(batch)])
             misses = (points - truth).nan_to_num().flatten(1)
             errors += torch.stack([(blend @ misses).abs().sum() for blend in blends])
-            horizons = batch.position // self._shape.pred_len
-            disjoint.update(zip(batch.series.tolist(), horizons.tolist(), strict=True))
+            disjoint |= self._horizons(batch)
         excess = (errors / errors.min().clamp(min=1e-6)).clamp(max=100)
         weights = (-_EVIDENCE * math.sqrt(len(disjoint)) * excess).softmax(0)
         self.shares.copy_((weights @ blends)[:, None])
 
+    def _horizons(self, batch: Batch) -> set[tuple[int, int]]:
+        """The series and the horizon-long block of each window. Equal ones overlap."""
+        assert batch.series is not None
+        blocks = batch.position // self._shape.pred_len
+        return set(zip(batch.series.tolist(), blocks.tolist(), strict=True))
+
     def members(self, batch: Batch) -> list[Prediction]:
         if not self.step_heads:
-            return [Prediction(x.mT) for x in self._transformers(batch, batch.past.mT)]
+            return [Prediction(x.mT) for x in self._point_forecasts(batch, batch.past.mT)]
         with torch.no_grad(), in_fp32(batch.past.device):
             inputs = self.features(batch)
         targets = self._shape.targets
         before, after = inputs.effect.split([self._shape.seq_len, self._shape.pred_len], -1)
-        forecasts = self._transformers(batch, batch.past.mT - before, 2 * inputs.scale)
+        forecasts = self._point_forecasts(batch, batch.past.mT - before, 2 * inputs.scale)
         members = [Prediction(pick((forecast + after).mT, targets)) for forecast in forecasts]
         for head in self.step_heads:
             quantiles = head(inputs).mT + pick(after.mT, targets)
@@ -213,8 +261,13 @@ class ITransformerPlus(Model):
             return members
         return [member.map(lambda x: x + _FLOOR_PULL * (floor - x).relu()) for member in members]
 
-    def _transformers(self, batch: Batch, past: Tensor, unit: Tensor | float = 1) -> list[Tensor]:
-        """Each one's forecast [B, N, T] of `past` [B, N, L]. `unit` is that of the scaled view."""
+    def _point_forecasts(
+        self, batch: Batch, past: Tensor, unit: Tensor | float = 1
+    ) -> list[Tensor]:
+        """[B, N, T] of each Transformer, then of the linear model, from `past` [B, N, L].
+
+        `unit` is that of the scaled view.
+        """
         read, span = self.lengths[0], sum(self.lengths)
         before, after = self.profile(batch.tick - read, span).split(self.lengths, -1)
         angles = (batch.tick % self.period)[:, None] * self.speeds
@@ -222,12 +275,13 @@ class ITransformerPlus(Model):
         known = InstanceNorm.fit_apply(batch.covariates[:, -span:])[1].mT
         past = past[..., -read:]
         rest, context = past - before, (phase, known, batch.static)
-        return [
+        forecasts = [
             member(past / unit, *context) * unit
             if view == "scaled"
             else member(rest, *context) + after
             for view, member in zip(self.views, self.ensemble, strict=True)
         ]
+        return [*forecasts, self.linear(past, before, after)] if self.linear else forecasts
 
     def forward(self, batch: Batch) -> Tensor | Prediction:
         members = self.members(batch)
@@ -236,8 +290,10 @@ class ITransformerPlus(Model):
             point = (points * self.shares[:, :1, None, None]).sum(0)
             gaps = [x.quantiles - x.point for x in members if x.quantiles is not None]
             return Prediction(point, point + torch.stack(gaps).mean(0))
-        doubt = self.doubt[:, None]
-        blend = batch.past.mT[..., -1:] * doubt
-        for member, share in zip(members, self.shares, strict=True):
-            blend = blend.addcmul(member.point.mT, share[:, None] * (1 - doubt))
-        return blend.mT
+        points = [member.point.mT for member in members]  # each [B, N, T]
+        blend = points[0] * self.shares[0, :, None]
+        for point, share in zip(points[1:], self.shares[1:], strict=False):
+            blend = blend.addcmul(point, share[:, None])
+        if self.linear:
+            blend = blend.lerp(points[-1], self.linear.shares)
+        return blend.lerp(batch.past.mT[..., -1:], self.naive_share[:, None]).mT

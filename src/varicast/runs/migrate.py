@@ -16,7 +16,7 @@ MOVED_TARGETS = {
 }
 """The old dotted path of a model or a part, to today's."""
 ADDED_OPTIONS: dict[str, Stored] = {
-    "varicast.models.itransformer_plus.ITransformerPlus": {"step_heads": 0},
+    "varicast.models.itransformer_plus.ITransformerPlus": {"step_heads": 0, "linear": False},
 }
 """By today's `_target_`: the options that it has gained, at the values that act as before."""
 
@@ -108,7 +108,11 @@ def _checkpoint_1_to_2(stored: Stored) -> Stored:
     settings, tail = stored["settings"], dict(stored["tail"])
     tail |= {"offsets": [0, len(tail["values"])], "ends": [stored["shape"]["seq_len"]]}
     tail |= {"first_rows": [tail.pop("start")], "ids": {}, "static": {}}
+    weights = dict(stored["weights"])
+    if settings["model"]["_target_"].endswith(".itransformer_plus.ITransformerPlus"):
+        weights["naive_share"] = weights.pop("doubt")
     return {key: value for key, value in stored.items() if key != "settings"} | {
+        "weights": weights,
         "name": settings["choices"]["model"],
         "model": _with_group_nodes(settings["model"]),
         "model_code": None,
