@@ -84,8 +84,13 @@ def test_every_key_is_documented():
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), (page.name, target)
+        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)", page.read_text(encoding="utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+                anchors = [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in titles]
+                assert anchor in anchors, (page.name, file, anchor)
 
 
 def test_adding_a_model_as_the_docs_say(cli):

@@ -177,7 +177,8 @@ class _Body:
             footer = text in ending and not re.match(r"\W*\d", text)
             if not (footer or ending.endswith(text.rstrip())):
                 raise UserError(
-                    f"This row does not have the {len(self.names)} cells of the others: {text[:80]}"
+                    f"The row {text[:80]!r} does not have the {len(self.names)} cells of the "
+                    "others. Add a separator for each empty cell, or quote text that holds one."
                 )
 
 
