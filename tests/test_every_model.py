@@ -98,7 +98,8 @@ def test_no_tensor_is_made_on_the_wrong_device(overrides, device):
             assert all(weight.grad is not None for weight in model.parameters())
 
 
-def test_fast_layers_give_the_stock_forecasts_and_gradients(overrides):
+def test_fast_layers_give_the_stock_forecasts_and_gradients(overrides, monkeypatch):
+    monkeypatch.setattr("varicast.layers.fast.linear._MIN_WORK", 1)
     model, batch = make_model(SHAPE, *overrides).train(), random_batch(SHAPE)
     for layer in model.modules():  # their masks differ
         if isinstance(layer, torch.nn.Dropout | DotProductAttention):

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 from varicast.layers.fast import attention, fast_layers
 from varicast.layers.fast.dropout import FastDropout
-from varicast.layers.fast.linear import _OneDnnLinear, onednn_beats_mkl
+from varicast.layers.fast.linear import _OneDnnLinear, prefers_onednn
 from varicast.layers.fast.softmax import softmax_product
 from varicast.layers.kernels import exact
 
@@ -109,7 +109,8 @@ def test_fast_layers_leave_keys_and_subclasses_alone_and_are_undone():
     assert [type(layer) for layer in model] == [nn.Linear, nn.Dropout, Doubling]
 
 
-def test_fast_layers_take_what_stock_layers_take():
+def test_fast_layers_take_what_stock_layers_take(monkeypatch):
+    monkeypatch.setattr("varicast.layers.fast.linear._MIN_WORK", 1)
     linear, x = nn.Linear(64, 64), torch.randn(3, 64, requires_grad=True)
     model = nn.ModuleList([linear, nn.Dropout(1.0), nn.Dropout(0.5), nn.LSTM(64, 8)])
 
@@ -127,11 +128,7 @@ def test_fast_layers_take_what_stock_layers_take():
 
 
 @pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="torch has no MKL here")
-@pytest.mark.parametrize(
-    ("name", "vectors", "chosen"),
-    [("AMD EPYC", "AVX512", True), ("AMD Ryzen 5", "AVX2", False), ("Intel Xeon", "AVX512", False)],
-)
-def test_onednn_is_for_amd_with_avx512(name, vectors, chosen, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": name})
+@pytest.mark.parametrize(("vectors", "chosen"), [("AVX512", True), ("AVX2", False)])
+def test_onednn_is_for_processors_with_avx512(vectors, chosen, monkeypatch):
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: vectors)
-    assert onednn_beats_mkl.__wrapped__() == chosen
+    assert prefers_onednn.__wrapped__() == chosen

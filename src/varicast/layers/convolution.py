@@ -44,7 +44,7 @@ def moving_average(x: Tensor, width: int) -> Tensor:
 
 
 class Decomposition(nn.Module):
-    """Split a series into its seasonal part and its trend, the moving average."""
+    """Split [B, L, channels] or [L, channels] into a seasonal part and the moving average."""
 
     average: Tensor
 
@@ -53,12 +53,15 @@ class Decomposition(nn.Module):
         # As a matrix, it is far quicker than pooling, above all in the gradient.
         average = moving_average(torch.eye(length)[None], width)[0].contiguous()
         self.register_buffer("average", average, persistent=False)
+        self.product = LinearMap()
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        if x.is_contiguous():
+        if x.ndim == 2:
+            trend = self.product(self.average, x.T)
+        elif x.is_contiguous():
             trend = torch.bmm(self.average.to(x.dtype).expand(x.shape[0], -1, -1), x)
         else:
-            trend = F.linear(x.mT, self.average).mT
+            trend = self.product(x.mT, self.average).mT
         return x - trend, trend
 
 

@@ -15,6 +15,7 @@ from varicast.batch import Batch, DataShape
 from varicast.layers.blocks import mlp
 from varicast.layers.convolution import Decomposition
 from varicast.layers.embedding import StepEmbedding
+from varicast.layers.linear import LinearMap
 from varicast.layers.norm import AffineInstanceNorm
 from varicast.models.base import Model
 from varicast.models.base.options import Rate
@@ -23,8 +24,13 @@ from varicast.models.base.options import Rate
 class AlongTime(nn.Linear):
     """A linear map of the first of two axes."""
 
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__(inputs, outputs)
+        self.product = LinearMap()
+
     def forward(self, x: Tensor) -> Tensor:
-        return torch.addmm(self.bias[:, None], self.weight, x)
+        mapped = self.product(self.weight, x.T)
+        return mapped.add_(self.bias.to(mapped.dtype)[:, None])
 
 
 def _rescaling(inputs: int, outputs: int) -> nn.Sequential:
@@ -48,8 +54,8 @@ class MixingBlock(nn.Module):
         seasonal: list[Tensor] = []
         trend: list[Tensor] = []
         for scale, decompose in zip(tokens.split(self.lengths), decompositions, strict=True):
-            for parts, part in zip((seasonal, trend), decompose(scale[None]), strict=True):
-                parts.append((part if self.independent else self._transformed(part)).squeeze(0))
+            for parts, part in zip((seasonal, trend), decompose(scale), strict=True):
+                parts.append(part if self.independent else self._transformed(part))
         for m, down in enumerate(self.down):
             seasonal[m + 1] = seasonal[m + 1] + down(seasonal[m])
         for m in reversed(range(len(self.up))):

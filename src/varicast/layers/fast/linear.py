@@ -1,4 +1,4 @@
-"""fp32 matrix products through oneDNN, on the processors where it beats MKL."""
+"""fp32 matrix products through oneDNN, on processors with AVX-512."""
 
 from functools import cache
 from typing import Any
@@ -9,18 +9,17 @@ from torch import Tensor, nn
 
 from varicast.layers.linear import LinearMap
 
-# On narrower maps oneDNN's set-up costs more than it saves.
-_MIN_FEATURES = 64
+# With fewer multiplications, oneDNN's set-up costs more than it saves.
+_MIN_WORK = 3_000_000
 
 
 @cache
-def onednn_beats_mkl() -> bool:
-    """MKL uses AVX-512 on Intel's cores alone. Without AVX-512 it is the faster of the two."""
+def prefers_onednn() -> bool:
+    """oneDNN uses AVX-512 wherever it exists, and MKL does not. Without it, MKL is faster."""
     return (
         torch.backends.mkl.is_available()
         and torch.backends.mkldnn.is_available()
         and torch.backends.cpu.get_cpu_capability() == "AVX512"
-        and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
     )
 
 
@@ -53,8 +52,9 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         and not torch.is_autocast_enabled("cpu")
         and x.dtype == torch.float32
         and x.ndim > 1
-        and min(weight.shape) >= _MIN_FEATURES
-        and onednn_beats_mkl()
+        and min(weight.shape) > 1
+        and x.numel() * weight.shape[0] >= _MIN_WORK
+        and prefers_onednn()
         and not torch._C._are_functorch_transforms_active()  # a user's vmap
     ):
         return _OneDnnLinear.apply(x, weight, bias)

@@ -15,9 +15,8 @@ _VECTOR = 16
 def _softmax(scores: Tensor) -> Tensor:
     if scores.shape[-1] >= _VECTOR:
         return scores.softmax(-1)
-    scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
-    weights = (scores - scores.amax(-1, keepdim=True)).exp_()
-    return weights.div_(weights.sum(-1, keepdim=True))
+    # With the keys as the first axis, it is vectorised across all the rows.
+    return scores.flatten(0, 1).T.softmax(0).T.view(scores.shape).contiguous()
 
 
 class _SoftmaxProduct(torch.autograd.Function):
