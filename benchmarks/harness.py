@@ -21,6 +21,7 @@ from pytorch_lightning import Callback
 
 import varicast
 from benchmarks.plain import PlainLoop
+from varicast.host import tune_own_process
 
 ON_GPU = torch.cuda.is_available()
 WARM_UP, TIMED = 10, 40
@@ -95,6 +96,7 @@ class Span(Callback):
 @contextlib.contextmanager
 def trained(steps, *overrides):
     """Train on generated data, and yield the record while its folder exists."""
+    tune_own_process()  # as the command does
     with tempfile.TemporaryDirectory() as folder:
         yield varicast.train(
             [

@@ -5,8 +5,9 @@ TimesNet, LSTM and TCN take one variate at a time, so they match ours only at on
 """
 
 import argparse
+import gc
 import statistics
-import time
+import timeit
 from dataclasses import replace
 
 import numpy as np
@@ -80,16 +81,14 @@ SINGLE = {
     "lstm": ("LSTM", {}),
     "tcn": ("TCN", {"encoder_hidden_size": 64, "decoder_hidden_size": 64, "kernel_size": 3}),
 }
+PEERS = JOINT | SEPARATE | SINGLE
 # By variates: windows in a batch, training steps, and batches to forecast.
 WORK = {1: (32, 9, 8), 7: (32, 15, 16), 321: (8, 5, 4)}
 
 
 def per_batch(forecast, batches):
-    """Milliseconds, on the second call."""
-    for _ in range(2):
-        started = time.perf_counter()
-        forecast()
-    return 1e3 * (time.perf_counter() - started) / batches
+    """Milliseconds, in the quickest of three calls."""
+    return 1e3 * min(timeit.repeat(forecast, gc.enable, repeat=3, number=1)) / batches
 
 
 def ours(name, variates):
@@ -113,7 +112,7 @@ def ours(name, variates):
 
 def peer(name, variates):
     size, steps, batches = WORK[variates]
-    title, options = (JOINT | SEPARATE | SINGLE)[name]
+    title, options = PEERS[name]
     if name in JOINT:
         options = options | {"n_series": variates}
     windows = size if name in JOINT else size * variates
@@ -131,7 +130,9 @@ def peer(name, variates):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=SIZES, default=list(SIZES))
-    names = parser.parse_args().models
+    parser.add_argument("--with-peer", action="store_true", help="only what neuralforecast has too")
+    args = parser.parse_args()
+    names = [name for name in args.models if name in PEERS or not args.with_peer]
     print_machine()
     titles = (f"{task}, {variates}" for variates in WORK for task in ("train", "forecast"))
     print_row("ms per batch, by variates (speed-up)", *titles, header=True)
@@ -139,12 +140,13 @@ def main():
     for name in names:
         cells = []
         for variates in WORK:
-            if variates == 1 and name not in SINGLE:
+            has_peer = name in (SINGLE if variates == 1 else JOINT | SEPARATE)
+            if not has_peer and (variates == 1 or args.with_peer):
                 cells += ["", ""]
                 continue
             own = in_fresh_process(ours, name, variates)
             texts = ["" if ms is None else f"{ms:,.{int(ms < 100)}f}" for ms in own]
-            if variates == 1 or name in JOINT | SEPARATE:
+            if has_peer:
                 for task, theirs in enumerate(in_fresh_process(peer, name, variates)):
                     gains[task].append(theirs / own[task])
                     texts[task] += f" ({gains[task][-1]:.1f}×)"

@@ -29,6 +29,7 @@ from benchmarks.harness import (
     with_rows,
 )
 from varicast.devices.hardware import has_bf16
+from varicast.layers.fast.linear import FastLinearMap
 from varicast.reporting.pictures import COLOURS, legend, panels, save_figure
 
 
@@ -52,9 +53,14 @@ class Shape(NamedTuple):
 
     @property
     def flops(self):
-        """Of a step's matrix products: forward, and twice that backward."""
+        """Of a step's matrix products: forward, and twice that backward, but for the input's."""
         block = 6 * self.d_model**2 + 2 * self.variates * self.d_model
-        return 6 * self.batch_size * self.variates * (self.e_layers * block + 192 * self.d_model)
+        tokens, embed_or_head = self.batch_size * self.variates, 96 * self.d_model
+        return tokens * (6 * self.e_layers * block + 10 * embed_or_head)
+
+    def share(self, rate, milliseconds):
+        """The part of a step that its products would take at `rate`."""
+        return f"{1e3 * self.flops / rate / statistics.median(milliseconds):.0%}"
 
 
 SHAPES = {
@@ -84,14 +90,14 @@ def peer_step(steps, shape, precision):
     return step_milliseconds(StepClock.starts)
 
 
-def matmul_rate():
-    """The best of several large products, in FLOP per second, at the precision of training."""
+def matmul_rate(fp32=False):
+    """The best of several large products, in FLOP per second, by the kernel that trains."""
     device, size = torch.device("cuda" if ON_GPU else "cpu"), 8192 if ON_GPU else 2048
-    x = torch.randn(size, size, device=device, dtype=torch.bfloat16 if has_bf16(device) else None)
-    seconds = []
+    dtype = torch.bfloat16 if has_bf16(device) and not fp32 else torch.float32
+    x, seconds = torch.randn(size, size, device=device, dtype=dtype), []
     for _ in range(30):
         started = time.perf_counter()
-        (x @ x)[0, 0].item()
+        FastLinearMap()(x, x)[0, 0].item()
         seconds.append(time.perf_counter() - started)
     return 2 * size**3 / min(seconds)
 
@@ -126,18 +132,22 @@ def itransformer(names, rounds):
         gains = [ratio(found[peer], found[own]) for found in times.values()]
         cells = (f"{gain:.1f}×" for gain in [*gains, statistics.geometric_mean(gains)])
         print_row(f"{own} over {peer}", *cells)
-    shares = (1e3 * SHAPES[n].flops / rate / statistics.median(times[n]["varicast"]) for n in names)
-    print_row(f"share of {rate / 1e9:,.0f} GFLOP/s", *(f"{share:.0%}" for share in shares), "")
+    shares = (SHAPES[name].share(rate, times[name]["varicast"]) for name in names)
+    print_row(f"share of {rate / 1e9:,.0f} GFLOP/s", *shares, "")
     return times
 
 
 def fp32_alone(rounds):
-    print_row("variates, width, batch", "varicast, ms", "neuralforecast, ms", "ratio", header=True)
+    rate, gains = in_fresh_process(matmul_rate, True), []
+    titles = ("varicast, ms", "neuralforecast, ms", "ratio", f"share of {rate / 1e9:,.0f} GFLOP/s")
+    print_row("variates, width, batch", *titles, header=True)
     for shape in FP32_SHAPES:
         pair = {name: contenders(shape)[name] for name in ("varicast, fp32", "neuralforecast")}
         own, peer = interleaved(pair, rounds or shape.rounds).values()
         name = f"{shape.variates}, {shape.d_model}, {shape.batch_size}"
-        print_row(name, spread(own), spread(peer), f"{ratio(peer, own):.1f}×")
+        gains.append(ratio(peer, own))
+        print_row(name, spread(own), spread(peer), f"{gains[-1]:.2f}×", shape.share(rate, own))
+    print(f"\n{statistics.geometric_mean(gains):.2f}× as the geometric mean.")
 
 
 def variants(rounds):
@@ -170,6 +180,7 @@ def main():
     parser.add_argument("--rounds", type=int, help="default: fewer for the slower shapes")
     parser.add_argument("--plot", type=Path, metavar="FILE")
     parser.add_argument("--fp32", action="store_true", help="three other shapes, without bf16")
+    parser.add_argument("--no-variants", action="store_true", help="iTransformer alone")
     args = parser.parse_args()
     print_machine()
     if args.fp32:
@@ -178,7 +189,8 @@ def main():
     times = itransformer(args.shapes, args.rounds)
     if args.plot:
         plot(times, args.plot)
-    variants(args.rounds)
+    if not args.no_variants:
+        variants(args.rounds)
 
 
 if __name__ == "__main__":
