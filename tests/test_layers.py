@@ -36,14 +36,16 @@ def test_dropout_follows_the_seed_and_the_mode():
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
 @pytest.mark.parametrize("bias", [True, False])
-def test_fast_linear_equals_torchs(bias):
-    layer = nn.Linear(64, 80, bias=bias)
-    x = torch.randn(3, 64, 5, requires_grad=True)
+@pytest.mark.parametrize(
+    "strides",
+    [(320, 1, 5), (40, 8, 1), (0, 0, 1), (640, 128, 2)],
+    ids=["transposed", "overlapping", "expanded", "sliced"],
+)
+def test_fast_linear_equals_torchs(bias, strides):
+    layer, values = nn.Linear(64, 80, bias=bias), torch.randn(2000, requires_grad=True)
+    x = values.as_strided((3, 5, 64), strides)
     inputs, grad = [x, *layer.parameters()], torch.randn(3, 80, 5).mT
-    fast, plain = (
-        _OneDnnLinear.apply(x.mT, layer.weight, layer.bias),
-        layer(x.mT),
-    )
+    fast, plain = _OneDnnLinear.apply(x, layer.weight, layer.bias), layer(x)
     assert_close(fast, plain)
     assert_close(torch.autograd.grad(fast, inputs, grad), torch.autograd.grad(plain, inputs, grad))
 
@@ -67,7 +69,7 @@ def test_the_softmax_products_gradient(masked):
 
 
 @pytest.mark.parametrize("causal", [False, True])
-def test_attention_in_pieces_is_exact(causal, monkeypatch):
+def test_attention_in_chunks_is_exact(causal, monkeypatch):
     monkeypatch.setattr(attention, "_SCORES_AT_ONCE", 150)
     parts = torch.randn(3, 5, 2, 6, 4, requires_grad=True)
     kernel = exact.FullAttention(0, causal=causal)

@@ -39,9 +39,10 @@ class _OneDnnLinear(torch.autograd.Function):
         for_x, for_weight, for_bias = ctx.needs_input_grad
         product: Any = F.linear if torch.is_grad_enabled() else _product  # for second derivatives
         rows = grad.reshape(-1, grad.shape[-1])
+        inputs = x.contiguous().flatten(0, -2)  # oneDNN refuses the overlapping rows of `unfold`
         return (
             product(grad, weight.T) if for_x else None,
-            product(rows.T, x.reshape(-1, x.shape[-1]).T) if for_weight else None,
+            product(rows.T, inputs.T) if for_weight else None,
             rows.sum(0) if for_bias else None,
         )
 
