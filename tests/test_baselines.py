@@ -64,6 +64,15 @@ def seeded():
         ("film seq_len=96", 12_582_930),
         ("deeptime", 1_314_561),
         ("deeptime seq_len=672", 1_314_561),
+        ("timemixer model.use_calendar=true", 75_433),
+        ("timexer", 1_782_112),
+        ("softs", 510_816),
+        ("cyclenet", 99_080),
+        ("cyclenet_linear", 9_480),
+        ("tqnet", 661_640),
+        ("olinear", 4_518_944),
+        ("nhits", 1_060_236),
+        ("nhits seq_len=480", 1_921_548),
     ],
 )
 def test_published_parameter_counts(overrides, count):

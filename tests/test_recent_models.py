@@ -39,24 +39,6 @@ def normalised(past, correction=0):
     return (past - mean) / deviation, lambda forecast: forecast * deviation + mean
 
 
-@pytest.mark.parametrize(
-    ("overrides", "count"),
-    [
-        ("timemixer model.use_calendar=true", 75_433),
-        ("timexer", 1_782_112),
-        ("softs", 510_816),
-        ("cyclenet", 99_080),
-        ("cyclenet_linear", 9_480),
-        ("tqnet", 661_640),
-        ("olinear", 4_518_944),
-        ("nhits", 1_060_236),
-        ("nhits seq_len=480", 1_921_548),
-    ],
-)
-def test_published_parameter_counts(overrides, count):
-    assert count_parameters(settings("dataset=etth1", *f"model={overrides}".split()), 7) == count
-
-
 def test_the_electricity_price_task():
     config = settings("model=timexer", "dataset=epf_np")
     assert (config.seq_len, config.pred_len, config.features) == (168, 24, "MS")

@@ -25,7 +25,7 @@ def free_host_memory(root: Path = Path("/")) -> int:
 
 
 def _room_in_cgroups(root: Path) -> Iterator[int]:
-    """Of this process's groups and all above them."""
+    """The free bytes in each of this process's cgroups, and in all their ancestors."""
     listing = root / "proc/self/cgroup"
     for line in listing.read_text().splitlines() if listing.exists() else ():
         _, controller, path = line.split(":", 2)
@@ -50,17 +50,19 @@ class Card(NamedTuple):
 
 
 def usable_cards() -> list[Card]:
-    """The driver tells what is free. Only where it does not is a CUDA context created."""
+    """The usable GPUs with their free memory: from nvidia-smi, or else from a CUDA context."""
     problems = probe_cuda().cards
     if not problems:
         return []
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     names = visible.split(",") if visible else map(str, range(len(problems)))
     # By UUID, since the driver and CUDA may number the cards differently.
-    told = {card.uuid: card.free_memory for card in nvidia_cards()}
+    free_by_uuid = {card.uuid: card.free_memory for card in nvidia_cards()}
 
     def free_memory(index: int) -> int:
-        free = told.get(f"GPU-{torch.cuda.get_device_properties(index).uuid}") if told else None
+        free = None
+        if free_by_uuid:
+            free = free_by_uuid.get(f"GPU-{torch.cuda.get_device_properties(index).uuid}")
         return torch.cuda.mem_get_info(index)[0] if free is None else free
 
     return [

@@ -15,12 +15,12 @@ from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape, Prediction, pick
 from varicast.devices.hardware import Precision
-from varicast.devices.tracing import ActingAs, LiveTensors
+from varicast.devices.tracing import ImitateDevice, LiveTensors
 from varicast.layers.fast import fast_layers
 from varicast.models.base import as_model
 
 _TRIAL_WINDOWS = 4
-# Bytes that are lost among those of the libraries, and not worth smaller batches.
+# Scoring may always take so many bytes, which is little beside the libraries.
 _NEGLIGIBLE = 32_000_000
 
 
@@ -48,7 +48,7 @@ def memory_need(
         held += trained * (weight_copies + 2 * training)
         return held + _peak(model, shape, batch_size, precision, device_type, training, built_on)
 
-    with suppress(Exception):  # any error that is not the meta device's doing will come again
+    with suppress(Exception):  # an error of the model's own is raised again on the CPU
         return need(torch.device("meta"))
     return need(torch.device("cpu"))
 
@@ -145,7 +145,7 @@ def _step(
         with ExitStack() as stack:
             stack.enter_context(torch.autocast("cpu", torch.bfloat16, precision == "bf16"))
             if device.type != device_type:
-                stack.enter_context(ActingAs(device_type))
+                stack.enter_context(ImitateDevice(device_type))
             loss = _loss(model, batch, truth, shape)
         del last_gradients
         forward = tensors.peak
@@ -158,16 +158,14 @@ def random_sample(shape: DataShape, windows: int, device: torch.device) -> tuple
     """Inputs and truths, laid out in memory as those of a real series."""
 
     def values(steps: int, columns: int) -> Tensor:
-        return (
-            torch.empty(windows, columns, steps, device=device).uniform_().mT
-        )  # time runs fastest
+        return torch.empty(windows, columns, steps, device=device).uniform_().mT
 
-    known = len(shape.calendar)
+    calendar = len(shape.calendar)
     rows = torch.full((windows,), shape.seq_len, device=device)
     batch = Batch(
         past=values(shape.seq_len, shape.variates),
-        past_calendar=values(shape.seq_len, known),
-        future_calendar=values(shape.pred_len, known),
+        past_calendar=values(shape.seq_len, calendar),
+        future_calendar=values(shape.pred_len, calendar),
         covariates=values(shape.seq_len + shape.pred_len, shape.covariates),
         position=rows,
         tick=rows,

@@ -1,4 +1,4 @@
-"""What NVIDIA's driver says of its cards. It needs neither a CUDA build of torch nor a context."""
+"""List the GPUs with nvidia-smi, which needs neither a CUDA build of torch nor a context."""
 
 import subprocess
 from typing import NamedTuple
@@ -13,7 +13,7 @@ class NvidiaCard(NamedTuple):
 
 
 def nvidia_cards() -> list[NvidiaCard]:
-    """Every card of this machine, whatever CUDA_VISIBLE_DEVICES says. None without a driver."""
+    """Every card of this machine, whatever CUDA_VISIBLE_DEVICES says. Empty without a driver."""
     query = ["--query-gpu=uuid,name,driver_version,memory.free", "--format=csv,noheader,nounits"]
     try:
         text = subprocess.check_output(

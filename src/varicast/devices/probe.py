@@ -166,12 +166,12 @@ def _why_unusable(failure: Exception | None) -> str | None:
     if card is None and failure is None:
         return None
     if card and torch.version.cuda is None:
-        build = "cu130" if _drives(card.driver, 13) else "cu126"
+        build = "cu130" if _driver_supports(card.driver, 13) else "cu126"
         return f"The {card.name} needs a torch that is built with CUDA. Run: {_install(build)}"
     major = int((torch.version.cuda or "0").partition(".")[0])
-    too_old = not _drives(card.driver, major) if card else "driver" in str(failure)
+    too_old = not _driver_supports(card.driver, major) if card else "driver" in str(failure)
     if too_old:
-        other = major > 12 and (card is None or _drives(card.driver, 12))
+        other = major > 12 and (card is None or _driver_supports(card.driver, 12))
         driver = f"NVIDIA driver {card.driver}" if card else "The NVIDIA driver"
         remedy = f"Update it, or run: {_install('cu126')}" if other else "Update it."
         return f"{driver} is too old for this torch, a CUDA {major} build. {remedy}"
@@ -179,5 +179,5 @@ def _why_unusable(failure: Exception | None) -> str | None:
     return f"CUDA does not start ({cause}). Check nvidia-smi and CUDA_VISIBLE_DEVICES."
 
 
-def _drives(driver: str, cuda: int) -> bool:
+def _driver_supports(driver: str, cuda: int) -> bool:
     return int(driver.partition(".")[0]) >= _OLDEST_DRIVER.get(cuda, 0)

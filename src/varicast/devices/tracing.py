@@ -1,4 +1,4 @@
-"""Follow the live tensors of a step, on meta tensors that behave like another device's."""
+"""Track the memory of live tensors in a step, on meta tensors that imitate a real device."""
 
 import math
 import weakref
@@ -93,10 +93,10 @@ _IN_FP32 = {
 }
 
 # Older versions of torch lack it. nn.MultiheadAttention then counts as unfused, which is too much.
-_look_inside = getattr(torch.overrides, "redispatch_function", None)
+_redispatch = getattr(torch.overrides, "redispatch_function", None)
 
 
-class ActingAs(TorchFunctionMode):
+class ImitateDevice(TorchFunctionMode):
     """Makes meta or CPU tensors take the paths of `device_type` wherever memory depends on it.
 
     While the CPU's autocast is on, it imitates that device's.
@@ -125,9 +125,9 @@ class ActingAs(TorchFunctionMode):
         if func is F.scaled_dot_product_attention:
             fused = self._fused(*args, **kwargs)
             return func(*args, **kwargs) if fused is None else fused
-        if func is F.multi_head_attention_forward and _look_inside:
+        if func is F.multi_head_attention_forward and _redispatch:
             with self:
-                return _look_inside(func, types, args, kwargs)
+                return _redispatch(func, types, args, kwargs)
         return func(*args, **kwargs)
 
     def _in_bf16(self, x: Tensor) -> Tensor:

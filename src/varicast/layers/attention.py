@@ -13,7 +13,7 @@ from torch import Tensor, nn
 class Kernel(nn.Module):
     """Maps queries [B, H, M, d], keys and values [B, H, S, d] to [B, H, M, d].
 
-    Keyword arguments that a model gives to a stack of blocks reach its kernels, as `cues`.
+    A `Stack` of blocks passes its further keyword arguments, `kernel_args`, on to its kernels.
     """
 
     has_map: ClassVar[bool] = False
@@ -21,11 +21,11 @@ class Kernel(nn.Module):
     keys_are_queries: ClassVar[bool] = False
     """Whether one projection serves as both. Such a layer's projections have no bias."""
 
-    def lone_dropout(self) -> float | None:
-        """The dropout of a lone token's weight of 1; None if such a token needs `forward` too."""
+    def single_token_dropout(self) -> float | None:
+        """The attention dropout, if a single token may skip `forward` since its weight is 1."""
         return None
 
-    def draw_on(self, like: Tensor) -> torch.device:
+    def sampling_device(self, like: Tensor) -> torch.device:
         """Where to draw random numbers: in evaluation on the CPU, so that all devices agree."""
         return like.device if self.training else torch.device("cpu")
 
@@ -52,10 +52,10 @@ class _MultiHead(nn.Module):
         parts = projected.unflatten(-1, (-1, *self.head_shape))
         return parts.permute(2, 0, 3, 1, 4).contiguous().unbind()
 
-    def _attend(self, queries: Tensor, keys: Tensor, values: Tensor, **cues: Any) -> Tensor:
-        heads = self.kernel(queries, keys, values, **cues)  # [B, H, M, d]
+    def _attend(self, queries: Tensor, keys: Tensor, values: Tensor, **kernel_args: Any) -> Tensor:
+        heads = self.kernel(queries, keys, values, **kernel_args)  # [B, H, M, d]
         windows, _, tokens, _ = heads.shape
-        # Informer's code omits the transposition, which hands tokens pieces of one another.
+        # Informer's code omits the transposition, which mixes up the tokens.
         ordered = heads if self.legacy_merge else heads.transpose(1, 2)
         return self.merge(ordered.reshape(windows, tokens, -1))
 
@@ -78,14 +78,14 @@ class SelfAttention(_MultiHead):
         self.project = nn.Linear(d_model, (2 if shared else 3) * width, bias=not shared)
         self.merge = nn.Linear(width, d_model)
 
-    def forward(self, tokens: Tensor, **cues: Any) -> Tensor:
-        if tokens.shape[1] == 1 and (rate := self.kernel.lone_dropout()) is not None:
-            return self._alone(tokens, rate)
+    def forward(self, tokens: Tensor, **kernel_args: Any) -> Tensor:
+        if tokens.shape[1] == 1 and (rate := self.kernel.single_token_dropout()) is not None:
+            return self._single_token(tokens, rate)
         parts = self._split(self.project(tokens))
-        return self._attend(parts[0], parts[-2], parts[-1], **cues)
+        return self._attend(parts[0], parts[-2], parts[-1], **kernel_args)
 
-    def _alone(self, token: Tensor, dropout: float) -> Tensor:
-        """A lone token, as of a univariate panel, gets its own value: no query or key is needed."""
+    def _single_token(self, token: Tensor, dropout: float) -> Tensor:
+        """A single token attends only to itself, so its query and key are not computed."""
         own = slice(-self.merge.in_features, None)
         values = nn.functional.linear(token, self.project.weight[own], self.project.bias[own])
         heads = values.unflatten(-1, self.head_shape)
@@ -105,9 +105,19 @@ class CrossAttention(_MultiHead):
         self.project_memory = nn.Linear(d_model, 2 * d_model)
         self.merge = nn.Linear(d_model, d_model)
 
-    def forward(self, tokens: Tensor, memory: Tensor, **cues: Any) -> Tensor:
+    def forward(self, tokens: Tensor, memory: Tensor, **kernel_args: Any) -> Tensor:
         [queries] = self._split(self.project(tokens))
-        return self._attend(queries, *self._split(self.project_memory(memory)), **cues)
+        return self._attend(queries, *self._split(self.project_memory(memory)), **kernel_args)
+
+
+def init_as_torch(attention: SelfAttention | CrossAttention) -> None:
+    """Initialise as `nn.MultiheadAttention` does: Xavier-uniform projections and zero biases."""
+    bound = (6 / (4 * attention.merge.out_features)) ** 0.5  # that of one map from D to 3D
+    for name, weight in attention.named_parameters():
+        if name.endswith("bias"):
+            nn.init.zeros_(weight)
+        elif name.startswith("project"):
+            nn.init.uniform_(weight, -bound, bound)
 
 
 class AttentionMap(NamedTuple):

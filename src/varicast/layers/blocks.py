@@ -35,8 +35,8 @@ class Residual(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.norm = norm
 
-    def forward(self, tokens: Tensor, *context: Tensor, **cues: Any) -> Tensor:
-        return self.norm(tokens + self.dropout(self.branch(tokens, *context, **cues)))
+    def forward(self, tokens: Tensor, *context: Tensor, **kernel_args: Any) -> Tensor:
+        return self.norm(tokens + self.dropout(self.branch(tokens, *context, **kernel_args)))
 
 
 class Block(nn.Module):
@@ -49,12 +49,12 @@ class Block(nn.Module):
         self.transform = transform
 
     def forward(
-        self, tokens: Tensor, *memory: Tensor, keep: slice | None = None, **cues: Any
+        self, tokens: Tensor, *memory: Tensor, keep: slice | None = None, **kernel_args: Any
     ) -> Tensor:
         """Map [B, M, D] to the same shape, or to the tokens `keep` at a lower cost."""
-        tokens = self.mix(tokens, **cues)
+        tokens = self.mix(tokens, **kernel_args)
         if self.read is not None:
-            tokens = self.read(tokens, *memory, **cues)
+            tokens = self.read(tokens, *memory, **kernel_args)
         return self.transform(tokens if keep is None else tokens[:, keep].contiguous())
 
 
@@ -62,9 +62,9 @@ class Stack(nn.ModuleList):
     """Layers in sequence, of which the last is a `Block`."""
 
     def forward(
-        self, tokens: Tensor, *memory: Tensor, keep: slice | None = None, **cues: Any
+        self, tokens: Tensor, *memory: Tensor, keep: slice | None = None, **kernel_args: Any
     ) -> Tensor:
         *inner, last = self
         for layer in inner:
-            tokens = layer(tokens, *memory, **cues)
-        return last(tokens, *memory, keep=keep, **cues)
+            tokens = layer(tokens, *memory, **kernel_args)
+        return last(tokens, *memory, keep=keep, **kernel_args)

@@ -1,4 +1,4 @@
-"""Models that come down to one matrix along time."""
+"""The base of layers that reduce to one matrix along time, which evaluation caches."""
 
 from typing import Self
 

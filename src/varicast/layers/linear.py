@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 
 def zeroed(layer: nn.Linear) -> nn.Linear:
+    """Initialise the weight and the bias at zero."""
     for weight in layer.parameters():
         nn.init.zeros_(weight)
     return layer
@@ -23,7 +24,7 @@ class TimeLinear(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, maps: int = 1) -> None:
         super().__init__()
-        bound = inputs**-0.5  # as nn.Linear starts
+        bound = inputs**-0.5  # as nn.Linear initialises
         self.weight = nn.Parameter(torch.empty(maps, outputs, inputs).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.empty(maps, 1, outputs).uniform_(-bound, bound))
         self.product = LinearMap()

@@ -1,4 +1,4 @@
-"""The parts of a Transformer at one size, so that models differ only in how they join them."""
+"""Build the sublayers and blocks of a Transformer from one set of sizes."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +11,8 @@ from varicast.layers.blocks import Activation, Block, FeedForward, Residual
 
 @dataclass(frozen=True)
 class Parts:
+    """A Transformer's sizes. Each method builds a new layer."""
+
     d_model: int
     n_heads: int
     d_ff: int

@@ -1,4 +1,4 @@
-"""Steps that must not be rounded to bf16."""
+"""Switch autocast off for steps that need fp32, and check for bf16 kernels."""
 
 from contextlib import AbstractContextManager
 from typing import Any

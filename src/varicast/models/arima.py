@@ -1,4 +1,4 @@
-"""An ARIMA model for each variate. Further axes: k the size of its state."""
+"""ARIMA, fitted to each variate. Further axes: k the size of its state."""
 
 import warnings
 from typing import Any

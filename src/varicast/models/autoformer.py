@@ -12,8 +12,8 @@ from varicast.layers.blocks import Activation
 from varicast.layers.embedding import Embed
 from varicast.layers.parts import Parts
 from varicast.models.base.decomposing import DecomposingTransformer, Mixers
+from varicast.models.base.encoder_decoder import resolve_label_len, step_embedding
 from varicast.models.base.options import LabelLen, Rate
-from varicast.models.base.stepwise import known_steps, step_embedding
 
 
 class AutoCorrelation(Kernel):
@@ -59,16 +59,19 @@ def autoformer(
 ) -> nn.Module:
     """Wu et al., NeurIPS 2021."""
 
-    def own() -> nn.Module:
+    def self_correlation() -> nn.Module:
         return SelfAttention(d_model, 1, AutoCorrelation(factor))
+
+    def cross_correlation() -> nn.Module:
+        return CrossAttention(d_model, 1, AutoCorrelation(factor))
 
     embedding = step_embedding(shape, d_model, embed, dropout)
     model = DecomposingTransformer(
         shape,
         Parts(d_model, 1, d_ff, dropout, activation),
-        Mixers(own, own, lambda: CrossAttention(d_model, 1, AutoCorrelation(factor))),
+        Mixers(self_correlation, self_correlation, cross_correlation),
         lambda _: embedding(None),  # no positions
-        known=known_steps(shape, label_len),
+        label_len=resolve_label_len(shape, label_len),
         moving_avg=moving_avg,
         e_layers=e_layers,
         d_layers=d_layers,

@@ -1,5 +1,6 @@
-"""Attention along time and then across variates, at several scales. Further axes: P segments."""
+"""Crossformer: attention along time, then across variates. Further axes: P segments."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -96,7 +97,7 @@ class Crossformer(Model):
     ) -> None:
         super().__init__()
         parts = Parts(d_model, n_heads, d_ff, dropout, "gelu")
-        past, future = (-(-steps // seg_len) for steps in (shape.seq_len, shape.pred_len))
+        past, future = (math.ceil(steps / seg_len) for steps in (shape.seq_len, shape.pred_len))
         self.patching = (seg_len, seg_len, -shape.seq_len % seg_len)
         self.pred_len = shape.pred_len
         self.embed = nn.Linear(seg_len, d_model, bias=False)
@@ -106,7 +107,7 @@ class Crossformer(Model):
         self.encoder = nn.ModuleList(
             nn.Sequential(
                 Merge(d_model) if level else nn.Identity(),
-                TwoStage(parts, -(-past // 2**level), factor),
+                TwoStage(parts, math.ceil(past / 2**level), factor),
             )
             for level in range(e_layers)
         )

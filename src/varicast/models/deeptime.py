@@ -1,4 +1,4 @@
-"""A ridge regression on learned functions of time, fitted anew to every window."""
+"""DeepTime: a ridge regression on learned functions of time, fitted to each window."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Two linear maps, for the trend and for the rest."""
+"""DLinear: one linear map for the trend, and one for the seasonal part."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""A few random Fourier modes in the place of attention. Further axes: M modes, d a head's width."""
+"""FEDformer: random Fourier modes replace attention. Further axes: M modes, d a head's width."""
 
 import torch
 from pydantic import PositiveInt
@@ -10,8 +10,8 @@ from varicast.layers.blocks import Activation
 from varicast.layers.embedding import Embed
 from varicast.layers.parts import Parts
 from varicast.models.base.decomposing import DecomposingTransformer, Mixers
+from varicast.models.base.encoder_decoder import resolve_label_len, step_embedding
 from varicast.models.base.options import LabelLen, Rate
-from varicast.models.base.stepwise import known_steps, step_embedding
 
 
 class Modes(nn.Module):
@@ -92,9 +92,9 @@ def fedformer(
     embed: Embed,
 ) -> nn.Module:
     """Zhou et al., ICML 2022. As published, the layers of a kind share their modes and weights."""
-    known, heads = known_steps(shape, label_len), head_shape(d_model, n_heads)
+    label_len, heads = resolve_label_len(shape, label_len), head_shape(d_model, n_heads)
     encoder = WeightedModes(shape.seq_len, modes, heads)
-    decoder, queries = (WeightedModes(known + shape.pred_len, modes, heads) for _ in range(2))
+    decoder, queries = (WeightedModes(label_len + shape.pred_len, modes, heads) for _ in range(2))
     keys = Modes(shape.seq_len, modes, heads)
     mixers = Mixers(
         lambda: FourierBlock(d_model, encoder),
@@ -106,7 +106,7 @@ def fedformer(
         Parts(d_model, n_heads, d_ff, dropout, activation),
         mixers,
         step_embedding(shape, d_model, embed, dropout),
-        known=known,
+        label_len=label_len,
         moving_avg=moving_avg,
         e_layers=e_layers,
         d_layers=d_layers,

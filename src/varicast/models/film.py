@@ -1,4 +1,4 @@
-"""Legendre memories, filtered in the frequency domain. Further axes: n the order, M modes."""
+"""FiLM: Legendre memories, filtered by frequency. Further axes: n the order, M modes."""
 
 import math
 
@@ -28,10 +28,10 @@ def legendre_memory(order: int, span: int) -> tuple[Tensor, Tensor]:
 
 
 class Expert(nn.Module):
-    """Memory, filter and read-out are linear, so all but the filter's weights is done once."""
+    """One scale. Its memory and read-out are fixed linear maps, so both are precomputed."""
 
-    reach: Tensor
-    """[steps, n * M * 2]: what a unit at each step adds to each bin, at the step that is read."""
+    to_bins: Tensor
+    """[steps, n * M * 2]: each input step's share in each frequency bin, at the step read."""
     polynomials: Tensor
 
     def __init__(self, shape: DataShape, scale: int, order: int, modes: int) -> None:
@@ -44,15 +44,15 @@ class Expert(nn.Module):
             response = torch.cat([response, response @ transition.T])
             transition = transition @ transition
 
-        def turned(steps: Tensor) -> Tensor:
+        def phase(steps: Tensor) -> Tensor:
             return torch.exp(-2j * math.pi / length * steps[:, None, None] * torch.arange(modes))
 
         steps = torch.arange(length, dtype=torch.float64)
         read_at = min(shape.pred_len, length) - 1  # as published, not always the latest step
-        sums = (response[:length, :, None] * turned(steps)).cumsum(0).flip(0)
+        sums = (response[:length, :, None] * phase(steps)).cumsum(0).flip(0)
         twice = 1 + (torch.arange(modes) > 0)
-        reach = (sums * turned(steps - read_at) * twice / length).conj_physical()
-        self.register_buffer("reach", torch.view_as_real(reach).flatten(1).float(), False)
+        shares = (sums * phase(steps - read_at) * twice / length).conj_physical()
+        self.register_buffer("to_bins", torch.view_as_real(shares).flatten(1).float(), False)
         points = 1 - 2 * np.arange(span - shape.pred_len, span) / span
         values = np.polynomial.legendre.legvander(points, order - 1)
         self.register_buffer("polynomials", torch.tensor(values).float().contiguous(), False)
@@ -61,10 +61,12 @@ class Expert(nn.Module):
 
     def forward(self) -> Tensor:
         """[T, steps]."""
-        return self.product(self.polynomials, self.product(self.reach, self.weight))
+        return self.product(self.polynomials, self.product(self.to_bins, self.weight))
 
 
 class Experts(Folded):
+    """The learned mixture of all scales."""
+
     def __init__(self, shape: DataShape, order: int, modes: int) -> None:
         super().__init__()
         self.seq_len = shape.seq_len

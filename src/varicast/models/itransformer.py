@@ -1,4 +1,4 @@
-"""The inverted Transformer."""
+"""iTransformer, the inverted Transformer. `transformer.transformer` builds it from a config."""
 
 from collections.abc import Callable
 
@@ -44,8 +44,8 @@ class InvertedTransformer(Model):
             nn.LayerNorm(parts.d_model), nn.Linear(parts.d_model, shape.pred_len)
         )
         if shape.covariates:
-            known = nn.Linear(shape.seq_len + shape.pred_len, parts.d_model)
-            self.embed_known = nn.Sequential(known, nn.Dropout(parts.dropout))
+            embed = nn.Linear(shape.seq_len + shape.pred_len, parts.d_model)
+            self.embed_known = nn.Sequential(embed, nn.Dropout(parts.dropout))
         self._ends_per_token = ablation.ends_per_token
         self.embed_static = StaticEmbedding(shape.static, parts.d_model) if shape.static else None
 
@@ -56,7 +56,7 @@ class InvertedTransformer(Model):
             tokens = tokens + self.embed_static(batch.static).to(tokens.dtype)
         if batch.covariates.shape[-1]:
             tokens = torch.cat([tokens, self.embed_known(batch.covariates.mT)], 1)
-        # Nothing is forecast from the other tokens, so they go as early as they can.
+        # Nothing is forecast from the other tokens, so they are dropped as early as possible.
         variates = slice(batch.past.shape[-1])
         if self._ends_per_token:
             return self.head(self.blocks(tokens, keep=variates)).mT

@@ -1,4 +1,4 @@
-"""The joint time-frequency domain Transformer.
+"""JTFT, the joint time-frequency domain Transformer.
 
 Further axes: P patches, p steps in a patch, n tokens per variate, r the rank.
 """
@@ -26,7 +26,7 @@ Count = NonNegativeInt | Literal["auto"]
 
 
 class LowRankAttention(nn.Module):
-    """A few learned queries sum up all tokens of a window, and a learned matrix deals that out."""
+    """Learned queries pool all tokens of a window, and a matrix maps the result to the variates."""
 
     def __init__(self, variates: int, d_model: int, n_heads: int, rank: int, share: float) -> None:
         super().__init__()
@@ -125,9 +125,8 @@ class JTFT(Model):
         )
         self.trend = nn.Linear(shape.seq_len, shape.pred_len, bias=False) if trend else None
         if self.trend is not None:
-            nn.init.constant_(
-                self.trend.weight, 1 / shape.pred_len
-            )  # as published; a mean is 1 / L
+            # As published. A mean would be 1 / seq_len.
+            nn.init.constant_(self.trend.weight, 1 / shape.pred_len)
 
     def _patches(self, past: Tensor) -> tuple[InstanceNorm, Tensor]:
         norm, past = InstanceNorm.fit_apply(past)

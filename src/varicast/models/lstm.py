@@ -5,11 +5,13 @@ from torch import Tensor, nn
 
 from varicast.batch import DataShape
 from varicast.layers.recurrent import AutocastSafeLSTM
+from varicast.models.base.encoder_head import EncoderWithHead
 from varicast.models.base.options import Rate
-from varicast.models.base.summarising import Summarising
 
 
 class LastState(nn.Module):
+    """Maps [B, L, N] to the top layer's last hidden state, [B, D]."""
+
     def __init__(self, recurrent: nn.LSTM) -> None:
         super().__init__()
         self.recurrent = recurrent
@@ -25,4 +27,4 @@ def lstm(
     recurrent = AutocastSafeLSTM(
         shape.variates, d_model, e_layers, dropout=dropout * (e_layers > 1)
     )
-    return Summarising(shape, LastState(recurrent), d_model)
+    return EncoderWithHead(shape, LastState(recurrent), d_model)

@@ -1,4 +1,4 @@
-"""N-HiTS: perceptrons that read the window, and forecast, at several resolutions."""
+"""N-HiTS: MLPs that read the window, and forecast, at several resolutions."""
 
 import math
 from typing import Annotated

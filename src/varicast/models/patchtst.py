@@ -1,4 +1,4 @@
-"""A Transformer over the patches of each variate. Further axes: P patches."""
+"""PatchTST: a Transformer over the patches of each variate. Further axes: P patches."""
 
 from typing import Literal
 

@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape
-from varicast.layers.attention import CrossAttention, SelfAttention
+from varicast.layers.attention import CrossAttention, SelfAttention, init_as_torch
 from varicast.layers.blocks import Activation, Block, Stack
 from varicast.layers.embedding import sinusoids
 from varicast.layers.kernels.exact import FullAttention
@@ -16,16 +16,11 @@ from varicast.models.base import Model
 from varicast.models.base.options import Rate
 
 
-def _stock_stack(block: Block, depth: int, d_model: int) -> Stack:
-    """Start as torch's own Transformer does: Xavier projections, and every layer a copy."""
-    bound = (6 / (4 * d_model)) ** 0.5  # that of one map from D to 3D
+def _stock_stack(block: Block, depth: int) -> Stack:
+    """Initialise as `nn.Transformer`'s encoder and decoder do, with every layer a copy."""
     for layer in block.modules():
         if isinstance(layer, SelfAttention | CrossAttention):
-            for name, weight in layer.named_parameters():
-                if name.endswith("bias"):
-                    nn.init.zeros_(weight)
-                elif name.startswith("project"):
-                    nn.init.uniform_(weight, -bound, bound)
+            init_as_torch(layer)
     return Stack(copy.deepcopy(block) for _ in range(depth))
 
 
@@ -50,10 +45,10 @@ class QueryTransformer(Model):
         parts = Parts(d_model, n_heads, d_ff, dropout, activation)
         self.embed = nn.Linear(shape.variates, d_model)
         self.register_buffer("positions", sinusoids(shape.seq_len, d_model), persistent=False)
-        self.encoder = _stock_stack(parts.encoder_block(FullAttention(dropout)), e_layers, d_model)
+        self.encoder = _stock_stack(parts.encoder_block(FullAttention(dropout)), e_layers)
         self.queries = nn.Parameter(torch.randn(shape.pred_len, d_model))
         block = parts.decoder_block(FullAttention(dropout), FullAttention(dropout))
-        self.decoder = _stock_stack(block, d_layers, d_model)
+        self.decoder = _stock_stack(block, d_layers)
         self.head = nn.Linear(d_model, len(shape.targets) if shape.targets else shape.variates)
 
     def forward(self, batch: Batch) -> Tensor:

@@ -1,4 +1,4 @@
-"""How much of a window a few cosines keep. It is scored on its input, and forecasts nothing."""
+"""Reconstruct a window from a few cosines. It is scored on its input, and forecasts nothing."""
 
 from collections.abc import Iterable
 from typing import Literal

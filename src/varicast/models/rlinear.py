@@ -1,4 +1,4 @@
-"""One linear map within reversible instance normalisation."""
+"""RLinear: one linear map within reversible instance normalisation (RevIN)."""
 
 from torch import Tensor, nn
 

@@ -1,4 +1,4 @@
-"""A binary tree that lets the even and the odd steps of a series change each other.
+"""SCINet: a binary tree in which the even and the odd steps of a series interact.
 
 The nodes of a level that have one length run as one. Further axes: G such nodes.
 """
@@ -17,7 +17,7 @@ from varicast.models.base import Model
 _KERNEL = 5
 
 
-class Units(nn.Module):
+class ConvBranches(nn.Module):
     """Two convolutions for each of `count` series, side by side in [B, count, N, L]."""
 
     def __init__(self, count: int, variates: int) -> None:
@@ -37,7 +37,10 @@ class Tree(nn.Module):
 
     def __init__(self, nodes: int, variates: int, length: int, depth: int) -> None:
         super().__init__()
-        self.scale, self.shift = Units(2 * nodes, variates), Units(2 * nodes, variates)
+        self.scale, self.shift = (
+            ConvBranches(2 * nodes, variates),
+            ConvBranches(2 * nodes, variates),
+        )
         half = length // 2
         below = [(nodes, half + 1), (nodes, half)] if length % 2 else [(2 * nodes, half)]
         self.below = nn.ModuleList(
@@ -86,8 +89,8 @@ class SCINet(Model):
 
     def forward(self, batch: Batch) -> Tensor:
         norm, past = InstanceNorm.fit_apply(batch.past)
-        series = known = past.mT + self.positions  # as published, never taken off again
+        series = encoded = past.mT + self.positions  # as published, never subtracted again
         for tree, head in zip(self.trees, self.heads, strict=True):
             forecast = head(series + tree(series[:, None])[:, 0])
-            series = torch.cat([known, forecast], -1)
+            series = torch.cat([encoded, forecast], -1)
         return norm.undo(forecast.mT)

@@ -1,4 +1,4 @@
-"""The Non-stationary Transformer: attention gets back what normalisation took from a window."""
+"""The Non-stationary Transformer: attention is rescaled by each window's mean and deviation."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -15,8 +15,8 @@ from varicast.layers.kernels.exact import FullAttention
 from varicast.layers.norm import InstanceNorm
 from varicast.layers.parts import Parts
 from varicast.models.base import Model
+from varicast.models.base.encoder_decoder import EncoderDecoder, resolve_label_len, step_embedding
 from varicast.models.base.options import LabelLen, Rate
-from varicast.models.base.stepwise import StepDecoder, known_steps, step_embedding
 
 
 class DestationaryAttention(FullAttention):
@@ -24,8 +24,10 @@ class DestationaryAttention(FullAttention):
 
     has_map = False
 
-    def forward(self, queries: Tensor, keys: Tensor, values: Tensor, **cues: Tensor) -> Tensor:
-        tau, delta = (cues[name][:, None, None].to(queries.dtype) for name in ("tau", "delta"))
+    def forward(  # type: ignore[override]
+        self, queries: Tensor, keys: Tensor, values: Tensor, *, tau: Tensor, delta: Tensor
+    ) -> Tensor:
+        tau, delta = (x[:, None, None].to(queries.dtype) for x in (tau, delta))
         bias = None if self.attend.causal else delta * queries.shape[-1] ** -0.5
         return self.attend(queries * tau, keys, values, bias)
 
@@ -77,8 +79,8 @@ class NonStationaryTransformer(Model):
             for _ in range(d_layers)
         )
         embedding = step_embedding(shape, d_model, embed, dropout)
-        known = known_steps(shape, label_len)
-        self.net = StepDecoder(shape, d_model, embedding, decoder, known, encoder)
+        label_len = resolve_label_len(shape, label_len)
+        self.net = EncoderDecoder(shape, d_model, embedding, decoder, label_len, encoder)
         widths = [projector_width] * projector_layers
         self.log_tau = Projector(shape, widths, 1)
         self.delta = Projector(shape, widths, shape.seq_len)

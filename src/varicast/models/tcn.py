@@ -8,8 +8,8 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from varicast.batch import DataShape
+from varicast.models.base.encoder_head import EncoderWithHead
 from varicast.models.base.options import Rate
-from varicast.models.base.summarising import Summarising
 
 
 class Level(nn.Module):
@@ -54,4 +54,4 @@ def tcn(
     levels = Levels(Level(shape.variates, d_model, kernel_size, dropout))
     while 1 + 2 * (kernel_size - 1) * (2 ** len(levels) - 1) < shape.seq_len:
         levels.append(Level(d_model, d_model, kernel_size, dropout))
-    return Summarising(shape, levels, d_model)
+    return EncoderWithHead(shape, levels, d_model)

@@ -1,4 +1,4 @@
-"""A dense encoder and decoder that know the future's calendar and covariates."""
+"""TiDE: an MLP encoder and decoder that read the future calendar and covariates."""
 
 import torch
 from pydantic import PositiveInt
@@ -13,7 +13,7 @@ from varicast.models.base.options import Rate
 
 
 class DenseBlock(nn.Module):
-    """norm(perceptron(x) + skip(x))."""
+    """norm(MLP(x) + skip(x))."""
 
     def __init__(
         self, inputs: int, hidden: int, outputs: int, dropout: float, *, norm: bool = True
@@ -25,7 +25,7 @@ class DenseBlock(nn.Module):
         self.product = LinearMap()
 
     def forward(self, x: Tensor, common: Tensor | None = None) -> Tensor:
-        """`common` continues the last axis of `x`. It is mapped once for all variates."""
+        """`common` is concatenated to `x` in effect, but mapped once for all variates."""
 
         def apply(layer: nn.Linear) -> Tensor:
             if common is None:

@@ -1,4 +1,4 @@
-"""Convolutions over a series that is folded by its strongest periods."""
+"""TimesNet: 2-D convolutions over a series that is folded by its strongest periods."""
 
 from collections.abc import Sequence
 
@@ -12,8 +12,8 @@ from varicast.layers.embedding import Embed
 from varicast.layers.linear import TimeLinear
 from varicast.layers.norm import InstanceNorm
 from varicast.models.base import Model
+from varicast.models.base.encoder_decoder import step_embedding
 from varicast.models.base.options import Rate
-from varicast.models.base.stepwise import step_embedding
 
 
 class Inception(nn.Module):
@@ -43,7 +43,9 @@ def _convolve(image: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return F.conv2d(image, cut, bias, padding=(rows, columns))
 
 
-def _through_image(tokens: Tensor, period: int, layers: Sequence[tuple[Tensor, Tensor]]) -> Tensor:
+def _convolve_folded(
+    tokens: Tensor, period: int, layers: Sequence[tuple[Tensor, Tensor]]
+) -> Tensor:
     length = tokens.shape[1]
     image = F.pad(tokens, (0, 0, 0, -length % period)).unflatten(1, (-1, period))
     image = _convolve(F.gelu(_convolve(image.permute(0, 3, 1, 2), *layers[0])), *layers[1])
@@ -71,7 +73,7 @@ class TimesBlock(nn.Module):
             chosen = periods == period
             windows = slice(None) if self.training else chosen.any(1).nonzero()[:, 0]
             share = (shares * chosen).sum(1, dtype=shares.dtype)[windows, None, None]
-            total[windows] += share * _through_image(tokens[windows], period, layers)
+            total[windows] += share * _convolve_folded(tokens[windows], period, layers)
         return total
 
 

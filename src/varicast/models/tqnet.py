@@ -6,7 +6,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape
-from varicast.layers.attention import CrossAttention
+from varicast.layers.attention import CrossAttention, init_as_torch
 from varicast.layers.blocks import mlp
 from varicast.layers.cycle import CycleLength, LearnedCycle
 from varicast.layers.kernels.exact import FullAttention
@@ -34,12 +34,7 @@ class TQNet(Model):
         self.cycle = LearnedCycle(shape, cycle)
         heads = math.gcd(width, n_heads)  # they must divide the look-back
         self.attention = CrossAttention(width, heads, FullAttention(attention_dropout))
-        # As torch's MultiheadAttention starts: Xavier-uniform over one [3L, L] matrix.
-        bound = math.sqrt(6 / (4 * width))
-        for layer in (self.attention.project, self.attention.project_memory):
-            nn.init.uniform_(layer.weight, -bound, bound)
-            nn.init.zeros_(layer.bias)
-        nn.init.zeros_(self.attention.merge.bias)
+        init_as_torch(self.attention)
         self.embed = nn.Linear(width, d_model)
         self.transform = mlp(d_model, d_model, d_model).append(nn.GELU())
         self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(d_model, shape.pred_len))

@@ -1,4 +1,4 @@
-"""One Transformer: any attention, inverted or not."""
+"""Build a Transformer with any attention, inverted or not."""
 
 import inspect
 from collections.abc import Callable
@@ -17,8 +17,8 @@ from varicast.layers.convolution import Distil
 from varicast.layers.embedding import Embed
 from varicast.layers.kernels.exact import FullAttention
 from varicast.layers.parts import Parts
+from varicast.models.base.encoder_decoder import EncoderDecoder, resolve_label_len, step_embedding
 from varicast.models.base.options import LabelLen, Rate
-from varicast.models.base.stepwise import StepDecoder, known_steps, step_embedding
 from varicast.models.itransformer import InvertedTransformer
 from varicast.models.wrappers.independent import Independent
 from varicast.models.wrappers.normalised import Normalised
@@ -67,7 +67,7 @@ def transformer(
         encoder.append(parts.encoder_block(kernel()))
     embedding = step_embedding(shape, d_model, embed or "timeF", dropout)
     if d_layers is None:
-        net = StepDecoder(shape, d_model, embedding, encoder, known=shape.seq_len)
+        net = EncoderDecoder(shape, d_model, embedding, encoder, label_len=shape.seq_len)
     else:
         # An attention without a causal form serves the encoder alone.
         has_causal_form = "causal" in inspect.signature(kernel).parameters
@@ -76,7 +76,7 @@ def transformer(
             parts.decoder_block(decoder_kernel(causal=True), decoder_kernel())
             for _ in range(d_layers)
         )
-        known = known_steps(shape, "auto" if label_len is None else label_len)
-        net = StepDecoder(shape, d_model, embedding, decoder, known, encoder)
+        label_len = resolve_label_len(shape, "auto" if label_len is None else label_len)
+        net = EncoderDecoder(shape, d_model, embedding, decoder, label_len, encoder)
     net = Independent(net) if independent else net
     return Normalised(net, targets) if use_norm else net

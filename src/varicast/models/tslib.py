@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from varicast.batch import Batch, DataShape, pick
 from varicast.errors import UserError
 from varicast.layers.embedding import Embed
 from varicast.models.base import Model, ScoredBatch
+from varicast.models.base.encoder_decoder import decoder_inputs, resolve_label_len
 from varicast.models.base.options import LabelLen
-from varicast.models.base.stepwise import known_steps
 
 # The library sizes its calendar layers by these letters.
 _FREQ_BY_FEATURES = {6: "s", 5: "t", 4: "h", 3: "d", 2: "w", 1: "m", 0: "h"}
@@ -37,7 +36,7 @@ def _task_fields(shape: DataShape) -> dict[str, Any]:
 class LibraryModel(Model):
     """Builds `make(configs)`, and calls it with `x_enc, x_mark_enc, x_dec, x_mark_dec`."""
 
-    mixes_windows = True  # for all that is known of it
+    mixes_windows = True  # it may, so assume that it does
 
     def __init__(
         self,
@@ -59,7 +58,7 @@ class LibraryModel(Model):
                 raise ValueError(
                     f"model.{name} follows from the run, where it is {value}. Drop it."
                 )
-        self.name, self.shape, self.label_len = cls, shape, known_steps(shape, label_len)
+        self.name, self.shape, self.label_len = cls, shape, resolve_label_len(shape, label_len)
         # The library has its targets in the last columns.
         others = (n for n in range(shape.variates) if n not in shape.scored)
         self.order = shape.targets and (*others, *shape.targets)
@@ -78,17 +77,11 @@ class LibraryModel(Model):
             raise ValueError(f"{cls} reads configs.{error.name}. Set model.{error.name}.") from None
 
     def forward(self, batch: Batch) -> Tensor:
-        past, steps = pick(batch.past, self.order), self.shape.pred_len
-        start = self.shape.seq_len - self.label_len
-        values = past, F.pad(past[:, start:], (0, 0, 0, steps))
-        marks = (
-            batch.past_calendar,
-            torch.cat([batch.past_calendar[:, start:], batch.future_calendar], 1),
-        )
+        past = pick(batch.past, self.order)
+        inputs = past, batch.past_calendar, *decoder_inputs(past, batch, self.label_len)
         # Contiguous copies, since these classes use `view` and write into their inputs.
-        x_enc, x_dec, x_mark_enc, x_mark_dec = (
-            x.clone(memory_format=torch.contiguous_format) if x.shape[-1] else None
-            for x in (*values, *marks)
+        x_enc, x_mark_enc, x_dec, x_mark_dec = (
+            x.clone(memory_format=torch.contiguous_format) if x.shape[-1] else None for x in inputs
         )
         return self._forecast_in(self.net(x_enc, x_mark_enc, x_dec, x_mark_dec), past)
 

@@ -1,4 +1,4 @@
-"""Perceptrons along time and across variates, in turn."""
+"""TSMixer: MLPs along time and across variates, in turn."""
 
 from typing import Literal
 
@@ -23,7 +23,8 @@ class CellNorm(nn.BatchNorm1d):
         cells = series.flatten(1)
         if len(cells) > 1:
             return super().forward(cells).view_as(series)
-        stored = (self.running_mean, self.running_var, self.weight, self.bias)  # one has no spread
+        # A single window has no batch statistics.
+        stored = (self.running_mean, self.running_var, self.weight, self.bias)
         return F.batch_norm(cells, *stored, eps=self.eps).view_as(series)
 
 
@@ -69,7 +70,7 @@ class TSMixer(Model):
             nn.Linear(shape.seq_len, shape.pred_len),
         )
         for layer in self.modules():
-            if authors and isinstance(layer, nn.Linear):  # as Keras starts
+            if authors and isinstance(layer, nn.Linear):  # as Keras initialises
                 nn.init.xavier_uniform_(layer.weight)
                 nn.init.zeros_(layer.bias)
 

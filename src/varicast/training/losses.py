@@ -1,4 +1,4 @@
-"""What training minimises."""
+"""The training losses, and the objective that applies one to a model."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,22 +14,22 @@ from varicast.models.base import as_model
 
 
 class _Spectral(torch.autograd.Function):
-    """torch's own gradient takes a complex transform of the whole length, at twice the cost."""
+    """`SpectralLoss` with a gradient by the real FFT. Autograd's complex one costs double."""
 
     @staticmethod
     def forward(ctx: Any, error: Tensor) -> Tensor:
         bins = torch.fft.rfft(error, norm="ortho")
         real, imaginary = torch.view_as_real(bins).square().unbind(-1)
-        sizes = (real + imaginary).add_(1e-10).sqrt_()
-        ctx.save_for_backward(error, bins, sizes)
-        return error.abs().mean() + sizes.mean()
+        magnitudes = (real + imaginary).add_(1e-10).sqrt_()
+        ctx.save_for_backward(error, bins, magnitudes)
+        return error.abs().mean() + magnitudes.mean()
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Tensor:
-        error, bins, sizes = ctx.saved_tensors
+        error, bins, magnitudes = ctx.saved_tensors
         steps = error.shape[-1]
-        scale = grad / sizes.numel() / sizes
+        scale = grad / magnitudes.numel() / magnitudes
         scale[..., 1 : (steps + 1) // 2] /= 2  # the inverse transform counts these bins twice
         slope = torch.fft.irfft(bins * scale, steps, norm="ortho")
         return slope.addcmul_(error.sign(), grad / error.numel())
@@ -82,11 +82,10 @@ class Objective(nn.Module):
                 checkpoint(self._members, x, use_reentrant=False) for x in batch.split(self._parts)
             ]
             members = [_joined(member) for member in zip(*parts, strict=True)]
-        losses = [self.of(member, truth) for member in members]
-        losses = [
-            x if (own := m.auxiliary_loss) is None else x + own
-            for x, m in zip(losses, members, strict=True)
-        ]
+        losses = []
+        for member in members:
+            loss, auxiliary = self.of(member, truth), member.auxiliary_loss
+            losses.append(loss if auxiliary is None else loss + auxiliary)
         return losses[0] if len(losses) == 1 else torch.stack(losses).mean()
 
     def _members(self, batch: Batch) -> list[Prediction]:

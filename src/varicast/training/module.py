@@ -1,4 +1,4 @@
-"""The one LightningModule."""
+"""The LightningModule that trains every model."""
 
 from typing import Any
 
@@ -57,8 +57,8 @@ class ForecastModule(LightningModule):
         self._losses.append(loss.detach())
         self._lr = trainer.optimizers[0].param_groups[0]["lr"]
         # `self.log` slows a small model down, so it is called only when loggers are about to write.
-        steps = (batch_idx + 1) % trainer.accumulate_grad_batches == 0
-        is_due = steps and (self.global_step + 1) % self._log_every == 0
+        updates = (batch_idx + 1) % trainer.accumulate_grad_batches == 0
+        is_due = updates and (self.global_step + 1) % self._log_every == 0
         if is_due or not batch_idx:
             self._log_training(restart=is_due)
         return loss
@@ -68,7 +68,7 @@ class ForecastModule(LightningModule):
             self._log_training(restart=True)
 
     def _log_training(self, *, restart: bool) -> None:
-        """The mean loss since the last point of the curve."""
+        """Log the learning rate, and the mean loss since the last restart."""
         self.log("train/loss", torch.stack(self._losses).mean(), prog_bar=True, batch_size=1)
         # Lightning would copy a plain number to the device, and wait for it.
         self.log("train/lr", torch.as_tensor(self._lr), batch_size=1)
@@ -81,9 +81,9 @@ class ForecastModule(LightningModule):
     def validation_step(self, sample: Sample) -> None:
         truth = self._predictor.truth(*sample)
         if len(truth):  # one process's part of a batch may be empty
-            prediction, known = self._predictor(sample[0]), ~truth.mT.isnan()
-            error = torch.where(known, (prediction.point - truth).mT, 0)
-            count, squared, absolute = (total(x).sum() for x in (known, error**2, error.abs()))
+            prediction, observed = self._predictor(sample[0]), ~truth.mT.isnan()
+            error = torch.where(observed, (prediction.point - truth).mT, 0)
+            count, squared, absolute = (total(x).sum() for x in (observed, error**2, error.abs()))
             loss = self.objective.of(prediction, truth).to(count) * count
             self._sums += torch.stack([count, loss, squared, absolute])
 

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from varicast.layers.fast.dropout import dropout_mask
 from varicast.layers.fast.softmax import softmax_product
-from varicast.layers.kernels.exact import DotProductAttention, FlashAttention, in_pieces
+from varicast.layers.kernels.exact import DotProductAttention, FlashAttention, in_chunks
 from varicast.layers.precision import in_fp32
 
 # With fewer keys, two plain products beat the CPU's fused kernel.
@@ -28,7 +28,7 @@ class FastDotProductAttention(DotProductAttention):
             bias = queries.new_full(size, -torch.inf).triu_(1).expand(len(queries), 1, -1, -1)
         windows = max(1, _SCORES_AT_ONCE // (queries.shape[1] * size[0] * size[1]))
         scaled = queries * queries.shape[-1] ** -0.5
-        return in_pieces(self._weigh, windows, scaled, keys, values, bias)
+        return in_chunks(self._weigh, windows, scaled, keys, values, bias)
 
     def _weigh(self, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None = None) -> Tensor:
         scores = torch.bmm(q.flatten(0, 1), k.flatten(0, 1).mT)  # [B * H, M, S]

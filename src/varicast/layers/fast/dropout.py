@@ -11,7 +11,7 @@ _OFFSETS = 1 << 20
 @lru_cache(maxsize=8)
 def _mask_pool(length: int, rate: float, dtype: torch.dtype) -> Tensor:
     """Independent draws of 0 or 1 / (1 - rate), the same in every process."""
-    # bf16 cannot hold 1 / (1 - rate). The odds follow the rounded value, so the mean stays 1.
+    # bf16 cannot hold 1 / (1 - rate). The draws use the rounded value, so the mean stays 1.
     gain = torch.tensor(1 / (1 - rate), dtype=dtype).item()
     generator = torch.Generator().manual_seed(0)
     return torch.empty(length, dtype=dtype).bernoulli_(1 / gain, generator=generator).mul_(gain)

@@ -1,4 +1,4 @@
-"""Weigh values by the softmax of scores. torch's own gradient of a softmax is slow on a CPU."""
+"""Softmax times values, with a gradient that is quicker on a CPU than torch's own."""
 
 from typing import Any
 

@@ -13,7 +13,7 @@ from varicast.layers.attention import Kernel
 _MOST_IN_A_GRID = 65_535
 
 
-def in_pieces(function: Callable[..., Tensor], size: int, *inputs: Tensor | None) -> Tensor:
+def in_chunks(function: Callable[..., Tensor], size: int, *inputs: Tensor | None) -> Tensor:
     """Call `function` on at most `size` windows at a time. Inputs that are None are left out."""
     given = [tensor for tensor in inputs if tensor is not None]
     if len(given[0]) <= size:
@@ -34,7 +34,7 @@ def fused_attention(
     attend = partial(F.scaled_dot_product_attention, dropout_p=dropout, is_causal=causal)
     if queries.is_cpu:
         return attend(queries, keys, values, bias)
-    return in_pieces(attend, _MOST_IN_A_GRID, queries, keys, values, bias)
+    return in_chunks(attend, _MOST_IN_A_GRID, queries, keys, values, bias)
 
 
 class DotProductAttention(nn.Module):
@@ -68,7 +68,7 @@ class FullAttention(Kernel):
         super().__init__()
         self.attend = DotProductAttention(dropout, causal=causal)
 
-    def lone_dropout(self) -> float | None:
+    def single_token_dropout(self) -> float | None:
         return self.attend.dropout if type(self) is FullAttention else None  # a subclass may differ
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:

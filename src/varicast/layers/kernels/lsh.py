@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from varicast.layers.attention import Kernel
-from varicast.layers.kernels.exact import in_pieces
+from varicast.layers.kernels.exact import in_chunks
 
 _CHUNK = 4
 _ROUNDS = 4
@@ -34,7 +34,9 @@ class LshAttention(Kernel):
         """Map [G, M, d] to each round's order of the tokens, [G, R, M]."""
         groups, length, width = queries.shape
         half = length // (2 * _CHUNK)
-        planes = torch.randn(_ROUNDS * half, width, device=self.draw_on(queries)).to(queries)
+        planes = torch.randn(_ROUNDS * half, width, device=self.sampling_device(queries)).to(
+            queries
+        )
 
         def hashed(block: Tensor) -> Tensor:
             sides = F.linear(block, planes).view(-1, _ROUNDS, half)
@@ -42,7 +44,7 @@ class LshAttention(Kernel):
             top = self._argmax(sides.abs())
             return top + half * (sides.gather(-1, top) < 0)
 
-        buckets = in_pieces(hashed, max(1, _HASH_BLOCK // len(planes)), queries.flatten(0, 1))
+        buckets = in_chunks(hashed, max(1, _HASH_BLOCK // len(planes)), queries.flatten(0, 1))
         return buckets.view(groups, length, _ROUNDS).mT.argsort(stable=True)
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:

@@ -21,21 +21,21 @@ class ProbSparseAttention(Kernel):
         self.factor = factor
         self.causal = causal
 
-    def _few(self, count: int) -> int:
+    def _sample_size(self, count: int) -> int:
         return max(1, min(count, self.factor * math.ceil(math.log(count))))
 
     @torch.no_grad()
     def _active(self, queries: Tensor, keys: Tensor) -> Tensor:
         """Choose the queries: [B, H, u]."""
         n_queries, n_keys = queries.shape[2], keys.shape[2]
-        size = (self._few(n_keys), n_queries)
-        probes = torch.randint(n_keys, size, device=self.draw_on(keys)).to(keys.device)
+        size = (self._sample_size(n_keys), n_queries)
+        probes = torch.randint(n_keys, size, device=self.sampling_device(keys)).to(keys.device)
         # One probe of every query at a time, which needs no more memory than the keys do.
         sampled = torch.stack([(queries * keys.index_select(2, row)).sum(-1) for row in probes])
         sampled = sampled.float()  # [U, B, H, M]
         # As published, the divisor counts all keys, not the sampled ones.
         sparsity = sampled.amax(0) - sampled.sum(0) / n_keys
-        return sparsity.topk(self._few(n_queries), sorted=False).indices
+        return sparsity.topk(self._sample_size(n_queries), sorted=False).indices
 
     def forward(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         active = self._active(queries, keys)[..., None]  # [B, H, u, 1]

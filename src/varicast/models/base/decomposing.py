@@ -1,4 +1,4 @@
-"""The encoder-decoder of Autoformer and FEDformer, which takes out the trend at every stage."""
+"""The encoder-decoder of Autoformer and FEDformer, with series decomposition in every layer."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,11 +12,11 @@ from varicast.layers.embedding import StepEmbedding
 from varicast.layers.parts import Parts
 from varicast.layers.precision import in_fp32
 from varicast.models.base import Model
-from varicast.models.base.stepwise import decoder_inputs
+from varicast.models.base.encoder_decoder import decoder_inputs
 
 
 class Mixers(NamedTuple):
-    """Each makes what stands in the place of one attention layer."""
+    """Builders of the layers that replace self-attention and cross-attention."""
 
     encoder: Callable[[], nn.Module]
     decoder: Callable[[], nn.Module]
@@ -24,6 +24,8 @@ class Mixers(NamedTuple):
 
 
 class SeasonalNorm(nn.LayerNorm):
+    """LayerNorm, minus the mean over time."""
+
     def forward(self, tokens: Tensor) -> Tensor:
         tokens = super().forward(tokens)
         return tokens - tokens.mean(1, keepdim=True)
@@ -44,6 +46,8 @@ class DecoderBlock(nn.Module):
 
 
 class DecomposingTransformer(Model):
+    """The encoder keeps seasonal parts alone. The decoder also sums the trends that it removes."""
+
     def __init__(
         self,
         shape: DataShape,
@@ -51,14 +55,14 @@ class DecomposingTransformer(Model):
         mixers: Mixers,
         embedding: Callable[[int], StepEmbedding],
         *,
-        known: int,
+        label_len: int,
         moving_avg: int,
         e_layers: int,
         d_layers: int,
     ) -> None:
         super().__init__()
-        d_model, length = parts.d_model, known + shape.pred_len
-        self.known = known
+        d_model, length = parts.d_model, label_len + shape.pred_len
+        self.label_len = label_len
         self.decompose = Decomposition(shape.seq_len, moving_avg)
         decompose_decoder = Decomposition(length, moving_avg)
 
@@ -87,10 +91,11 @@ class DecomposingTransformer(Model):
         memory = self.norm_memory(memory)
         with in_fp32(batch.past.device):
             seasonal, _ = self.decompose(batch.past)
-        tokens = self.embed(*decoder_inputs(seasonal, batch, self.known))  # [B, known + T, D]
+        values, calendar = decoder_inputs(seasonal, batch, self.label_len)
+        tokens = self.embed(values, calendar)  # [B, label_len + T, D]
         # Of the trend stream only the horizon is ever read, and that starts at the mean.
         trend = batch.past.mean(1, keepdim=True)
         for block in self.decoder:
             tokens, change = block(tokens, memory)
-            trend = trend + change[:, self.known :]
-        return trend + self.head(self.norm(tokens)[:, self.known :])
+            trend = trend + change[:, self.label_len :]
+        return trend + self.head(self.norm(tokens)[:, self.label_len :])

@@ -1,4 +1,4 @@
-"""Forecast the whole horizon from one vector that sums up the look-back."""
+"""The base of the LSTM and the TCN: encode the look-back as one vector, then a linear head."""
 
 from torch import Tensor, nn
 
@@ -7,7 +7,7 @@ from varicast.layers.norm import InstanceNorm
 from varicast.models.base import Model
 
 
-class Summarising(Model):
+class EncoderWithHead(Model):
     """`encoder` maps a normalised window [B, L, N] to [B, D]."""
 
     def __init__(self, shape: DataShape, encoder: nn.Module, d_model: int) -> None:

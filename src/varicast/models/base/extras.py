@@ -1,4 +1,4 @@
-"""Optional libraries behind models."""
+"""Check that the optional library behind a model is installed."""
 
 from importlib.util import find_spec
 

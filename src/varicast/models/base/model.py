@@ -12,7 +12,7 @@ from varicast.batch import Batch, Prediction
 ScoredBatch = tuple[Batch, Tensor, Tensor]
 """Inputs, with their forecast and their truth [B, T, targets]."""
 DrawWindows = Callable[[int], tuple[int, Iterable[tuple[Batch, Tensor]]]]
-"""Draws up to so many training windows. Returns their number, and batches with their truths."""
+"""Samples at most n training windows. Returns their number, and batches with their truths."""
 
 _HOOKS = ("estimate", "fit_windows", "prepare", "calibrate", "members", "truth")
 _CAPABILITIES = (
@@ -35,7 +35,7 @@ class Model(nn.Module):
     uses_static: bool = False
     """Whether it reads `batch.static`."""
     costly: bool = False
-    """Whether a forecast takes so long that a run keeps it, and makes none twice."""
+    """Whether forecasts are so slow that a run caches them."""
     shapes_follow_values: bool = False
     """Whether its tensors' sizes depend on the data, which rules out CUDA graphs."""
     mixes_windows: bool = False
@@ -51,7 +51,7 @@ class Model(nn.Module):
 
     @staticmethod
     def pinned(options: dict[str, Any]) -> dict[str, Any]:
-        """The options that replace open ones, such as a revision, before the run is named."""
+        """Resolve open options, such as a revision, to fixed values before the run is named."""
         return {}
 
     def estimate(self, rows: Tensor, ticks: Tensor, /) -> None:
@@ -68,11 +68,11 @@ class Model(nn.Module):
         return False
 
     def members(self, batch: Batch, /) -> Sequence[Tensor | Prediction]:
-        """The forecasts that are each trained on their own loss."""
+        """An ensemble's member forecasts, each of which is trained on its own loss."""
         return [self(batch)]
 
     def truth(self, batch: Batch, /) -> Tensor | None:
-        """What the model is scored against, or None for the future."""
+        """The target that the model is scored against. None means the future values."""
         return None
 
     def forecasts(self) -> bool:
@@ -86,8 +86,8 @@ class Model(nn.Module):
         super().__setattr__(name, value)
 
 
-class _Plain(Model):
-    """The contract of a module that does not derive from `Model`: its methods of those names."""
+class _ModuleAdapter(Model):
+    """Presents a plain `nn.Module` as a `Model`, with those flags and hooks that it has."""
 
     def __init__(self, net: nn.Module) -> None:
         super().__init__()
@@ -109,7 +109,7 @@ class _Plain(Model):
 
 def as_model(module: nn.Module) -> Model:
     """The capabilities and hooks of any module. Save and train the module, not the result."""
-    return module if isinstance(module, Model) else _Plain(module)
+    return module if isinstance(module, Model) else _ModuleAdapter(module)
 
 
 class Wrapper(Model):

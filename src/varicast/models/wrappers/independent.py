@@ -1,4 +1,4 @@
-"""The channel-independent strategy."""
+"""Channel independence: forecast each variate on its own, with shared weights."""
 
 from collections.abc import Callable, Iterable
 

@@ -1,4 +1,4 @@
-"""Instance normalisation round any model."""
+"""Instance normalisation (RevIN without affine weights) round any model."""
 
 from collections.abc import Callable
 
@@ -21,15 +21,14 @@ class Normalised(Wrapper):
         norm, past = InstanceNorm.fit_apply(batch.past)
         if batch.covariates.shape[-1]:
             batch = batch._replace(covariates=InstanceNorm.fit_apply(batch.covariates)[1])
-        return batch._replace(past=past, zero=None), lambda output: self._of(norm, output).undo(
-            output
-        )
+        inputs = batch._replace(past=past, zero=None)
+        return inputs, lambda output: self._statistics(norm, output).undo(output)
 
     def transform_targets(self, batch: Batch, values: Tensor) -> Tensor:
-        mean, deviation = self._of(InstanceNorm.fit_apply(batch.past)[0], values)
+        mean, deviation = self._statistics(InstanceNorm.fit_apply(batch.past)[0], values)
         return (values - mean) / deviation
 
-    def _of(self, norm: InstanceNorm, values: Tensor) -> InstanceNorm:
+    def _statistics(self, norm: InstanceNorm, values: Tensor) -> InstanceNorm:
         """The statistics of the variates that `values` holds: all, or the targets."""
         if values.shape[-1] == norm.mean.shape[-1]:
             return norm
