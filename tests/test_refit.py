@@ -6,14 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import TINY, use_model
+from helpers import TINY, MeanOfRows, settings, split_dataset, use_model
 from pytest import approx
 
 import varicast
 from varicast.data.holidays import holiday_counts
 from varicast.evaluation.backtest import backtest
 from varicast.inference.checkpoint import Checkpoint
+from varicast.inference.predictor import Predictor
 from varicast.io.steps import Step
+from varicast.training.refit import refit
 
 
 def forecast(record, *data, **options):
@@ -121,3 +123,21 @@ def test_a_run_says_when_the_seasonal_naive_forecast_wins(train_on, frame_r):
     [note] = train_on(frame)["notes"]
     assert note.startswith("Repeating the last season beats this model: its MASE is 1.000")
     assert train_on(frame, "model=seasonal_naive")["notes"] == []
+
+
+def test_a_refit_calls_the_hooks_on_the_cpu_and_returns_to_the_runs_device():
+    class Placed(MeanOfRows):
+        """Pretends to move, so that no second device is needed."""
+
+        def to(self, device):
+            self.place = device.type
+            return self
+
+        def estimate(self, rows, ticks):
+            self.estimated_on = self.place
+
+    dataset = split_dataset(*TINY)
+    predictor = Predictor(Placed(dataset.shape), {}, dataset.shape, dataset.scaler, seed=1)
+    refitted = refit(predictor.to(torch.device("cuda")), dataset, settings(*TINY), steps=0)
+    assert refitted.model.estimated_on == "cpu"
+    assert (predictor.model.place, refitted.model.place, refitted.device.type) == ("cuda",) * 3

@@ -43,9 +43,8 @@ def held_out_windows(
     starts = panel.offsets[:-1]
     firsts, where = (starts, "") if all_windows else _held_out_starts(stored, panel)
     short = stored.dataset.split == "auto" or stored.rescaled is not None
-    every = replace(stored, dataset=stored.dataset.model_copy(update={"max_windows": None}))
     first_row = forecaster.first_tick(panel)
-    windows = windows_between(every, panel, firsts, ends, first_row, cut_short=short)
+    windows = windows_between(stored, panel, firsts, ends, first_row, cut_short=short)
     if (firsts > starts).any():
         reason = f"the run was fitted on the rows up to {where}"
         remedy = "If this is an unrelated file, add --all-windows."
@@ -59,10 +58,10 @@ def held_out_windows(
             f"Too few rows without a long gap: {shape.seq_len + shape.pred_len} needed, "
             f"{(ends - starts).max()} found in all."
         )
-    kept = thinned(windows.origins, panel, shape, stored.dataset.max_windows)
+    kept = at_most_max_windows(stored, windows)
     if len(kept) < len(windows):
         notes.append(f"Scored {len(kept):,} of {len(windows):,} windows, evenly spaced.")
-    return replace(windows, origins=kept)
+    return kept
 
 
 def windows_since_training(
@@ -82,7 +81,7 @@ def windows_since_training(
     windows = windows_between(stored, panel, firsts, ends, forecaster.first_tick(panel))
     if not len(windows):
         raise UserError(f"The data has no values since the run was trained. {remedy}")
-    return windows
+    return at_most_max_windows(stored, windows)
 
 
 def own_test_split(stored: Checkpoint) -> Windows:
@@ -106,7 +105,7 @@ def own_test_split(stored: Checkpoint) -> Windows:
     series, ends, _ = cleaned(series.select(trained.columns), shape.scored, dataset)
     if stored.rescaled:  # an update is scored on the rows that were new to it
         firsts = first_rows_after(series, row_times, stored.fitted_until)
-        return windows_between(stored, series, firsts, ends)
+        return at_most_max_windows(stored, windows_between(stored, series, firsts, ends))
     splits = split_panel(series, ends, dataset, shape)
     *_, last = splits.values()
     store = window_store(
@@ -128,7 +127,7 @@ def windows_between(
     *,
     cut_short: bool = True,
 ) -> Windows:
-    """Those with their targets from `firsts` to `stops`. There may be none.
+    """The windows whose targets lie from `firsts` to `stops`. There may be none.
 
     Where no whole horizon fits, one is `cut_short`. Rows without times count from `first_row`.
     """
@@ -145,8 +144,13 @@ def windows_between(
     store = WindowStore(
         panel, scaler, shape, padded=padded, first_row=first_row, non_negative=stored.floored(panel)
     )
-    origins = thinned(origins, panel, shape, stored.dataset.max_windows)
     return Windows(store, origins, stored.batch_size, stops=stops)
+
+
+def at_most_max_windows(stored: Checkpoint, windows: Windows) -> Windows:
+    """Thin the windows to the run's `dataset.max_windows`."""
+    kept = thinned(windows.origins, windows.store.series, stored.shape, stored.dataset.max_windows)
+    return replace(windows, origins=kept)
 
 
 def _origins(panel: Panel, shape: DataShape, firsts: Rows, stops: Rows, *, padded: bool) -> Rows:

@@ -7,6 +7,7 @@ from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 from functools import cache
 from multiprocessing.connection import wait
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ from varicast.inference.checkpoint import Checkpoint
 from varicast.runs.folder import Record
 from varicast.runs.ranks import is_leader, launched_rank
 from varicast.sweeps.members import run_members
-from varicast.sweeps.plan import identify, loaded_data
+from varicast.sweeps.plan import checkpoint_to_update, identify, loaded_data, split_dataset
 from varicast.sweeps.planned import Planned
 from varicast.sweeps.task import Command
 from varicast.sweeps.worker import Worker
@@ -30,7 +31,7 @@ from varicast.updating import run as updating
 
 @working_folder_importable()
 def execute(job: Job, command: Command) -> Record | None:
-    """A mistake in the config is raised. A failure of the run is recorded and returned."""
+    """Run the job and return its record, a failed one too. A mistake in the config is raised."""
     planned = identify(job)
     folder = planned.folder()
     if not is_leader():
@@ -56,7 +57,7 @@ def execute(job: Job, command: Command) -> Record | None:
 
 
 def _run(planned: Planned, command: Command) -> Record | None:
-    """Where memory runs out, try again with each batch in twice as many parts."""
+    """Train or update. Where memory runs out, try again with each batch in twice as many parts."""
     settings, parts = planned.job.settings, 1
     loaded = loaded_data(settings)
     if loaded.checksum != planned.identity.data_checksum:
@@ -69,8 +70,14 @@ def _run(planned: Planned, command: Command) -> Record | None:
             with redirect_stdout(sys.stderr):  # Lightning's bar, and whatever a model prints
                 if not settings.update:
                     return pipeline.run(*run, **options, members=members())
-                own = [member.job.settings for _, member in planned.members]
-                return updating.run(*run, **options, members=own, train_members=members)
+                return updating.run(
+                    *run,
+                    **options,
+                    stored=checkpoint_to_update(Path(settings.update)),
+                    dataset=split_dataset(settings),
+                    members=[member.job.settings for _, member in planned.members],
+                    train_members=members,
+                )
         except Exception as error:
             alone = not command.shares_device and launched_rank() is None
             if not (is_out_of_memory(error) and alone and parts < 4 * settings.batch_size):

@@ -17,7 +17,7 @@ from varicast.data.lookback import DECIDING, choose_seq_len
 from varicast.data.sources import Loaded, load
 from varicast.errors import NotApplicable, UserError
 from varicast.files import file_checksum
-from varicast.inference.checkpoint import load_weights
+from varicast.inference.checkpoint import Checkpoint, load_weights
 from varicast.inference.model import build_model, pinned_options, require_any_variates
 from varicast.inference.targets import locate, targets_in
 from varicast.runs.code import code_checksum, part_checksums
@@ -28,6 +28,7 @@ from varicast.sweeps.planned import Planned
 from varicast.sweeps.task import command
 from varicast.training.components import check_components, import_target, unused_optimizer_keys
 from varicast.training.trainer import check_trainer
+from varicast.updating.run import load_if_compatible
 
 T = TypeVar("T")
 
@@ -48,15 +49,23 @@ _SPLITTING = {
 
 def once(name: str, settings: Settings, keys: set[str], work: Callable[[], T], *more: Any) -> T:
     """Do `work` once in a command or a worker, for all jobs that agree on `keys` and `more`."""
+    return _cached((name, settings.model_dump_json(include=keys), *more), work)
+
+
+def _cached(key: object, work: Callable[[], T]) -> T:
     memo = current.memo if (current := command.get(None)) else {}
-    key = (name, settings.model_dump_json(include=keys), *more)
     if key not in memo:
         memo[key] = work()
     return memo[key]
 
 
+def checkpoint_to_update(run: Path) -> Checkpoint | None:
+    """None if the run's weights cannot be continued."""
+    return _cached(("checkpoint", run), lambda: load_if_compatible(run))
+
+
 def loaded_data(settings: Settings) -> Loaded:
-    """All runs of a command or a worker see one version of a file, which is hashed once."""
+    """Load the data once, so that all runs of a command or a worker see one version of a file."""
     keys = {"dataset", "data_dir"}
     return once("data", settings, keys, lambda: load(settings.dataset, settings.data_folder))
 
@@ -72,7 +81,7 @@ def plan(jobs: Sequence[Job], *, here: bool = True) -> list[Planned]:
         planned = identify(job)
         place = (job.sweep_folder, planned.identity.id)
         try:
-            planned = distinct.get(place) or _examine(planned, here)
+            planned = distinct.get(place) or _checked(planned, here)
         except NotApplicable as reason:
             left_out.append(reason)
             continue
@@ -94,7 +103,7 @@ def plan(jobs: Sequence[Job], *, here: bool = True) -> list[Planned]:
 
 
 def identify(job: Job) -> Planned:
-    """Name the job after its config, and after the data and the code as this process finds them."""
+    """Compute the job's identity from its config, and the data and code that this process sees."""
     settings = job.settings
     model = once("model options", settings, {"model"}, lambda: pinned_options(settings.model))
     job = replace(job, settings=(settings := settings.model_copy(update={"model": model})))
@@ -116,7 +125,8 @@ def identify(job: Job) -> Planned:
         "start", settings, {"ckpt_path"}, lambda: _start_of(settings)
     )
     if settings.update:
-        start = f"update of {file_checksum(RunFolder.checkpoint_of(settings.update))}"
+        path = RunFolder.checkpoint_of(settings.update)
+        start = f"update of {_cached(('checksum', path), lambda: file_checksum(path))}"
     members, code_parts = _members(job) if "candidates" in model else (), dict(parts[1])
     for _, member in members:  # an ensemble starts from their weights
         start = f"{start or ''}{member.identity.id}"
@@ -127,7 +137,7 @@ def identify(job: Job) -> Planned:
 
 
 def _members(job: Job) -> tuple[tuple[float, Planned], ...]:
-    """Each looks back as far as it would by itself, but no further than the ensemble."""
+    """An ensemble's members with their priors. None looks back further than the ensemble."""
     settings = job.settings
 
     def planned(member: Job) -> Planned:
@@ -171,7 +181,7 @@ def _start_of(settings: Settings) -> str:
 
 
 def split_dataset(settings: Settings) -> SplitDataset:
-    """For its shape and its notes, which do not depend on the seed."""
+    """Jobs that differ only in their seed share one, so its `sampling` is that of the first."""
     calendar = settings.model.get("embed")
     return once(
         "splits",
@@ -182,7 +192,8 @@ def split_dataset(settings: Settings) -> SplitDataset:
     )
 
 
-def _examine(planned: Planned, here: bool) -> Planned:
+def _checked(planned: Planned, here: bool) -> Planned:
+    """With a description of its data and notes, or with the `problem` that stops it."""
     settings = planned.job.settings
     notes = once("trainer", settings, _TRAINING, lambda: check_trainer(settings, here=here))
     try:

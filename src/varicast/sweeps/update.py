@@ -18,12 +18,12 @@ from varicast.runs.folder import Record, RunFolder
 from varicast.runs.identity import hashed_config
 from varicast.runs.migrate import current_options
 from varicast.sweeps.candidates import member_jobs
-from varicast.sweeps.plan import loaded_data, split_dataset
+from varicast.sweeps.plan import checkpoint_to_update, loaded_data, split_dataset
 from varicast.sweeps.sweep import conclude, note, run_single
 from varicast.training.trainer import placement_of
 from varicast.updating.backtest import as_served
 from varicast.updating.learning import Recipe
-from varicast.updating.run import continuable, has_nothing_new
+from varicast.updating.run import has_nothing_new
 
 # They say where a run trains, which may change from one day to the next.
 _PLACE = ("trainer.accelerator", "trainer.devices", "trainer.num_nodes", "precision", "cuda_graphs")
@@ -50,7 +50,7 @@ def update_job(
 ) -> tuple[Job, Record | None, Checkpoint | None]:
     """The job, with the record and the checkpoint of the run that it continues.
 
-    A whole training command whose output folder is `run` starts that folder off.
+    If `run` is the command's own output folder and has no run yet, the job trains from scratch.
     """
     given = set(map(key_of, overrides))
     try:
@@ -67,7 +67,7 @@ def update_job(
             f"update= is for a file of your own, and {record['dataset']} does not grow. To start "
             "from a run's weights, use ckpt_path=."
         )
-    stored = continuable(folder)
+    stored = checkpoint_to_update(folder)
     job = job_of(composer, record, overrides, stored.data_file() if stored else None)
     settings = job.settings.model_copy(update={"update": str(folder)})
     return replace(job, settings=settings), record, stored
@@ -83,7 +83,7 @@ def record_of(run: str | Path) -> Record:
 def job_of(
     composer: Composer, record: Record, overrides: Sequence[str] = (), file: Path | None = None
 ) -> Job:
-    """A finished run's task. `overrides` may repeat it, and say where things lie and run."""
+    """Rebuild a finished run's job from its record. `overrides` may change paths and devices."""
     config, given = record["config"], set(map(key_of, overrides))
     defaults = {} if "name" in given else {"output_dir": str(Path(record["folder"]).parent)}
     if (source := config["dataset"]["source"]) == "table":

@@ -1,5 +1,6 @@
 """An update, stage by stage: score the new rows, calibrate on them, learn from them, save."""
 
+import copy
 import logging
 import time
 import warnings
@@ -19,7 +20,7 @@ from varicast.devices.hardware import PeakMemory
 from varicast.errors import UserError
 from varicast.evaluation.breakdown import write_breakdown
 from varicast.evaluation.drift import drift_verdict, recorded_history
-from varicast.evaluation.held_out import windows_between
+from varicast.evaluation.held_out import at_most_max_windows, windows_between
 from varicast.evaluation.members import Members
 from varicast.evaluation.recorder import WindowRecorder
 from varicast.evaluation.scoring import evaluate, together
@@ -37,8 +38,8 @@ from varicast.updating.learning import NewErrors, Recipe, learn
 log = logging.getLogger(__name__)
 
 
-def continuable(run: Path) -> Checkpoint | None:
-    """None if today's code cannot take up the run's weights."""
+def load_if_compatible(run: Path) -> Checkpoint | None:
+    """The run's checkpoint, or None if it is damaged or the model's code has changed."""
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "The code of")
         try:
@@ -59,6 +60,8 @@ def run(
     identity: Identity,
     folder: RunFolder,
     *,
+    stored: Checkpoint | None,
+    dataset: SplitDataset,
     bar: bool,
     parts: int,
     members: Sequence[Settings],
@@ -66,18 +69,19 @@ def run(
 ) -> Record | None:
     """Like `pipeline.run`, from the run in `settings.update`. If need be it trains afresh.
 
-    `members` are the settings of an ensemble's members.
+    `stored` is that run's checkpoint, if it loads. `members` are those of an ensemble.
     """
     started, earlier = time.perf_counter(), RunFolder(Path(str(settings.update)))
     if (before := earlier.finished()) is None:
         raise UserError(f"update: {earlier.path} is no longer a finished run.")
-    stored, dataset = continuable(earlier.path), SplitDataset(loaded, settings)
+    dataset = copy.copy(dataset)  # it gets the earlier run's scaler
     trained_rows = before.get("update", {}).get("trained_rows", before["rows"])
-    reason = _obstacle(stored, dataset, settings, trained_rows)
+    reason = _reason_to_retrain(stored, dataset, settings, trained_rows)
     if stored and not reason:
         firsts = np.minimum(first_new_rows(stored, dataset.series), dataset.ends)
         stored = _on_grown_file(stored, dataset, settings, folder)
         unseen = windows_between(stored, dataset.series, firsts, dataset.ends)
+        unseen = at_most_max_windows(stored, unseen)
         reason = None if len(unseen) else "the new rows are too few to score"
     if reason or not stored:
         record = pipeline.run(
@@ -127,7 +131,7 @@ def run(
     return folder.write(folder.record(settings, identity, "ok", **facts))
 
 
-def _obstacle(
+def _reason_to_retrain(
     stored: Checkpoint | None, dataset: SplitDataset, settings: Settings, trained_rows: int
 ) -> str | None:
     if stored is None:
@@ -142,7 +146,7 @@ def _obstacle(
 def _on_grown_file(
     stored: Checkpoint, dataset: SplitDataset, settings: Settings, folder: RunFolder
 ) -> Checkpoint:
-    """The served weights become the scored ones, with every earlier row counted as fitted."""
+    """A checkpoint for the grown file, which scores the served weights on the new rows alone."""
     served, panel = stored.served, dataset.series
     dataset.scaler = served.scaler.reordered(stored.known(panel), dataset.shape.variates)
     grown = Checkpoint.of(replace(served, scaler=dataset.scaler), None, dataset, settings, folder)
