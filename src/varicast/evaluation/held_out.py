@@ -74,7 +74,7 @@ def windows_since_training(
     forecaster, tail = Forecaster(stored), stored.tail
     (panel, ends, _), read = forecaster.read(data, **options)
     notes += read
-    known = stored.known(panel)
+    known = stored.series_indices(panel)
     # Forecasts from a shorter history than the run had would look like drift.
     after_history = panel.offsets[:-1] + (tail.ends - tail.series.offsets[:-1])[known]
     firsts = np.where(known < 0, ends, np.maximum(first_new_rows(stored, panel), after_history))
@@ -131,7 +131,7 @@ def windows_between(
 
     Where no whole horizon fits, one is `cut_short`. Rows without times count from `first_row`.
     """
-    shape, starts, known = stored.shape, panel.offsets[:-1], stored.known(panel)
+    shape, starts, known = stored.shape, panel.offsets[:-1], stored.series_indices(panel)
     # A series that training did not scale needs some rows to be scaled by.
     unscaled = (known < 0) | np.isnan(np.atleast_2d(stored.predictor.scaler.mean)[known, 0])
     scaled = np.where(

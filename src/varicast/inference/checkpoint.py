@@ -93,7 +93,7 @@ class Checkpoint:
         """Which targets of the panel's series may keep a floor at zero."""
         if self.non_negative is None:
             return False
-        known = self.known(panel)
+        known = self.series_indices(panel)
         return self.non_negative[known] | (known < 0)[:, None]
 
     @property
@@ -108,7 +108,7 @@ class Checkpoint:
     def targets(self) -> list[str]:
         return [self.tail.series.columns[index] for index in self.shape.scored]
 
-    def known(self, panel: Panel) -> Rows:
+    def series_indices(self, panel: Panel) -> Rows:
         """The index of each of the panel's series among the training file's, or -1."""
         return series_numbers(panel, self.tail.series)
 

@@ -29,6 +29,7 @@ from varicast.inference.checkpoint import Checkpoint
 from varicast.inference.phase import best_phase, matching_row
 from varicast.inference.recent import Recent, forecast_windows
 from varicast.io.panel import Panel
+from varicast.layers.fast import fast_layers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,7 +59,7 @@ class Forecast(NamedTuple):
         ends = ["", *(f"_{end}{level:g}" for level in self.levels for end in ("lo", "hi"))]
         values = np.stack([self.values, *self.bounds], -1).reshape(len(rows), -1)
         names = [target + end for target in self.targets for end in ends]
-        frame = pd.DataFrame(values, columns=names)
+        frame = pd.DataFrame(values, columns=names, copy=False)
         return labelled(frame, self.windows.series, rows, self.windows.first_rows[0])
 
     def figure(self) -> "Figure":
@@ -141,11 +142,15 @@ class Forecaster:
             raise UserError(
                 f"Column {panel.columns[empty.argmax()]} has no value. The model needs it."
             )
-        panel = replace(_in_zone_of(trained, panel), static=panel.static[trained.static.columns])
-        panel = from_first_values(panel, stored.shape.scored)
+        if len(panel.static.columns):
+            panel = replace(panel, static=panel.static[trained.static.columns])
+        panel = from_first_values(_in_zone_of(trained, panel), stored.shape.scored)
         ends = observed_ends(panel, stored.shape.scored)
         if options.get("missing", trained.schema.options.get("missing")) not in ((), []):
-            known, deviation = stored.known(panel), np.atleast_2d(stored.predictor.scaler.deviation)
+            known, deviation = (
+                stored.series_indices(panel),
+                np.atleast_2d(stored.predictor.scaler.deviation),
+            )
             units = np.nan_to_num(deviation[known]) * (known >= 0)[:, None]
             panel, glitches = without_glitches(panel, units)
             _warn(glitches)
@@ -181,7 +186,7 @@ class Forecaster:
         _warn(remarks)
 
         panel = windows.series
-        starts, known = panel.offsets[:-1], stored.known(panel)
+        starts, known = panel.offsets[:-1], stored.series_indices(panel)
         scaler = stored.predictor.scaler.completed(
             panel, known, starts, windows.ends, shape.variates
         )
@@ -211,7 +216,7 @@ class Forecaster:
 
     def _outputs(self, batch: Batch, levels: Sequence[float]) -> list[torch.Tensor]:
         predictor = self.checkpoint.served
-        with self.checkpoint.blaming_edited_code():
+        with self.checkpoint.blaming_edited_code(), fast_layers(predictor.model):
             prediction = predictor(batch)
         intervals = (predictor.interval(batch, prediction, level) for level in levels)
         return [prediction.point, *(bound for interval in intervals for bound in interval)]

@@ -20,7 +20,7 @@ def times_in(panel: Panel, stored: Checkpoint, times: Rows) -> Rows:
     """Convert a time for each series of the training file to one for each series of `panel`."""
     if panel.times is None:
         return times - (matching_row(stored.tail, panel.values) or 0)
-    known = stored.known(panel)
+    known = stored.series_indices(panel)
     return np.where(known < 0, NEVER if panel.clock is None else times.max(), times[known])
 
 
@@ -36,7 +36,7 @@ def change_besides_growth(stored: Checkpoint, dataset: SplitDataset) -> str | No
         return "the file has other columns or labels"
     if old.schema.freq != new.schema.freq or stored.shape != dataset.shape:
         return "the file has another step or layout"
-    known = stored.known(new)
+    known = stored.series_indices(new)
     if np.count_nonzero(known >= 0) < old.series_count:
         return "a series has left the file"
     firsts, known = first_new_rows(stored, new)[known >= 0], known[known >= 0]

@@ -142,7 +142,9 @@ def _on_grid(recent: Recent, chosen: Rows, shape: DataShape) -> Recent:
     values = np.where(behind[:, None] == 0, panel.values[latest], np.nan)
     values[offsets[:-1]] = forward_filled(panel.values, panel.offsets[:-1])[latest[offsets[:-1]]]
     times, clock = _times_after(panel, latest, behind)
-    ids, static = (table.iloc[chosen].reset_index(drop=True) for table in (panel.ids, panel.static))
+    ids, static = panel.ids, panel.static
+    if len(chosen) < panel.series_count:
+        ids, static = (table.iloc[chosen].reset_index(drop=True) for table in (ids, static))
     windows = Panel(values, panel.columns, times, clock, (), panel.schema, offsets, ids, static)
     return Recent(
         windows,

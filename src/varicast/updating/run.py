@@ -148,6 +148,6 @@ def _on_grown_file(
 ) -> Checkpoint:
     """A checkpoint for the grown file, which scores the served weights on the new rows alone."""
     served, panel = stored.served, dataset.series
-    dataset.scaler = served.scaler.reordered(stored.known(panel), dataset.shape.variates)
+    dataset.scaler = served.scaler.reordered(stored.series_indices(panel), dataset.shape.variates)
     grown = Checkpoint.of(replace(served, scaler=dataset.scaler), None, dataset, settings, folder)
     return replace(grown, fitted_until=times_in(panel, stored, last_times(stored)))
