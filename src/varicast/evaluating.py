@@ -97,9 +97,9 @@ def evaluate_run(stored: Checkpoint, request: Request) -> dict[str, Any]:
         windows = strided(windows, request.stride or stored.shape.pred_len, request.origins)
         more["observer"] = by = OriginScores(windows)
     if request.refit:
-        from varicast.sweeps.update import refits
+        from varicast.sweeps.update import refit_arguments
 
-        more |= refits(stored, request.refit, bar=request.bar)
+        more |= refit_arguments(stored, request.refit, bar=request.bar)
     scores, found = score_windows(
         stored, windows, notes, request.out, force=request.force, bar=request.bar, **more
     )

@@ -26,7 +26,7 @@ def exclusive() -> Iterator[None]:
 
 @contextmanager
 def working_folder_importable() -> Iterator[None]:
-    """A user's code lives in the working folder, which the console script leaves off the path."""
+    """Add the working folder, where a user's code lives, to `sys.path`."""
     folder = str(Path.cwd())
     added = folder not in sys.path
     if added:
@@ -39,7 +39,7 @@ def working_folder_importable() -> Iterator[None]:
 
 
 def collect_garbage_rarely() -> None:
-    """torch and pandas make very many lasting objects, which the collector need not search."""
+    """Raise the garbage collector's threshold: torch and pandas make very many lasting objects."""
     gc.set_threshold(50_000, 10, 100)
 
 
@@ -50,7 +50,7 @@ def tune_short_process() -> None:
 
 
 def tune_own_process() -> None:
-    """For a process that does nothing but train."""
+    """Tune the garbage collector and malloc, in a process that does nothing but train."""
     collect_garbage_rarely()
     if sys.platform == "linux" and platform.libc_ver()[0] == "glibc":
         # Or glibc would return each step's buffers to the kernel, and fault them in again.

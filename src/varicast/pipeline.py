@@ -51,7 +51,7 @@ def run(
     parts: int = 1,
     members: Members | None = None,
 ) -> Record | None:
-    """Returns the record. Of several processes, the first scores alone and the rest return None.
+    """Run one job and return its record. Under DDP, rank 0 scores and the others return None.
 
     Where memory is short, each batch is taken in several `parts`. An ensemble comes with its
     trained `members`.
@@ -110,7 +110,7 @@ def score(
     *,
     bar: bool,
 ) -> tuple[Evaluation, Evaluation | None]:
-    """On validation, and on the test split unless there is none or this is a search's trial."""
+    """Score the validation split, and the test split unless there is none or this is a trial."""
     windows = None if settings.role == "trial" else dataset.test
     val = evaluate(
         predictor, dataset.val, held_out=False, baselines=not windows, loss=loss, bar=bar
@@ -134,7 +134,7 @@ def refit_on_all_rows(
     parts: int,
     members: Members | None,
 ) -> Predictor | None:
-    """What `forecast` serves, if the run refits and its model has anything to learn."""
+    """The predictor that `forecast` serves. None if the run does not refit, or has no weights."""
     if not (settings.refit and settings.role != "trial" and predictor.model.state_dict()):
         return None
     if members:
@@ -165,7 +165,7 @@ def save_plot(
 
 
 def most_scored(predictor: Predictor, dataset: SplitDataset, settings: Settings, parts: int) -> int:
-    """The scoring batch that needs no more memory than training does."""
+    """The largest scoring batch that needs no more memory than training does."""
     if parts > 1 and not accumulates_exactly(predictor.model):
         raise UserError(
             f"batch_size={settings.batch_size} does not fit in memory, and smaller batches would "

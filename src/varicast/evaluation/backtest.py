@@ -19,7 +19,7 @@ from varicast.devices.memory import scoring_batch_size
 from varicast.devices.probe import place
 from varicast.evaluation.held_out import held_out_windows
 from varicast.evaluation.metrics import naive_verdict
-from varicast.evaluation.scoring import Evaluation, Observer, Stages, evaluate, together
+from varicast.evaluation.scoring import Evaluation, Observer, Stages, all_of, evaluate
 from varicast.inference.checkpoint import Checkpoint
 from varicast.inference.forecaster import Data, labelled
 from varicast.io.outputs import array_writer, table_writer
@@ -60,7 +60,7 @@ def score_windows(
     observer: Observer | None = None,
     refits: Callable[[Windows], Stages] | None = None,
 ) -> tuple[dict[str, Any], Evaluation]:
-    """What `backtest` returns, and the evaluation behind it."""
+    """Score the windows. Returns the result of `backtest`, and the `Evaluation` behind it."""
     if device is None:
         placed = place("cpu" if stored.cpu_only else "auto")
         device = placed.device
@@ -80,7 +80,7 @@ def score_windows(
         stack.enter_context(stored.blaming_edited_code())
         if not refits:  # a refit swaps the layers of its own copy
             stack.enter_context(fast_layers(predictor.model))
-        observer = together(observer, _writer(windows, out, stack, force=force) if out else None)
+        observer = all_of(observer, _writer(windows, out, stack, force=force) if out else None)
         stages = refits(windows) if refits else None
         found = evaluate(predictor, windows, observer=observer, bar=bar, stages=stages)
     notes += naive_verdict(found.scores, found.baselines)

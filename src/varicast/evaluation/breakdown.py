@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from varicast.data.windows import WindowStore
-from varicast.evaluation.metrics import SCALE_FREE, ForecastErrors, recorded
+from varicast.evaluation.metrics import SCALE_FREE, ForecastErrors, json_scores
 from varicast.io.outputs import table_writer
 
 _SHOWN = ("mse", "mae", "original_mae", *SCALE_FREE)
@@ -25,7 +25,7 @@ def by_target(errors: ForecastErrors, store: WindowStore) -> dict[str, Any]:
     if len(targets) > _MOST_IN_RECORD:
         return {}
     scores = {
-        target: recorded({name: means[name][index] for name in _SHOWN if name in means})
+        target: json_scores({name: means[name][index] for name in _SHOWN if name in means})
         for index, target in enumerate(targets)
     }
     return {"by_target": scores}

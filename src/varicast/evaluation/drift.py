@@ -21,7 +21,7 @@ _BLOCKS, _FEWEST_DEGREES = 6, 3
 
 
 def recorded_history(folder: Path) -> ErrorHistory:
-    """A run that has kept no windows has its scores, as those of one window."""
+    """The run's errors by origin. If it stored none, its overall scores stand for one origin."""
     if history := ErrorHistory.read(folder):
         return history
     if (record := RunFolder(folder).finished()) is None:

@@ -1,4 +1,4 @@
-"""Scores from running sums, so that no forecast is stored and the batch size cannot matter."""
+"""Metrics from running sums, so that no forecast is stored and the batch size cannot matter."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
@@ -82,7 +82,7 @@ class Truth(NamedTuple):
         weight = torch.where(scales > 0, 1 / scales, 0)
         return cls(values, missing, count, zero, (values - zero).abs_(), weight, series)
 
-    def known(self, errors: Tensor) -> Tensor:
+    def mask_(self, errors: Tensor) -> Tensor:
         """Set `errors` to 0 where the truth is missing, in place."""
         return errors if self.missing is None else errors.masked_fill_(self.missing, 0)
 
@@ -108,7 +108,7 @@ class ForecastErrors:
         Passes over memory are what this costs, so temporaries are overwritten where they can be.
         """
         forecast = forecast.mT
-        error = truth.known((truth.values - forecast).abs_())
+        error = truth.mask_((truth.values - forecast).abs_())
         absolute, sizes = error.sum(-1), truth.size + (forecast - truth.zero).abs_()
         sums = {
             "values": truth.counts,
@@ -121,7 +121,7 @@ class ForecastErrors:
             low, high = (bound.mT for bound in bounds)
             # Twice the pinball loss at 0.1 and at 0.9. At 0.5 it is the absolute error.
             outside = truth.values.clamp(low, high).sub_(truth.values).abs_()
-            outer = 2 * truth.known(outside).sum(-1) + 0.2 * truth.known(high - low).sum(-1)
+            outer = 2 * truth.mask_(outside).sum(-1) + 0.2 * truth.mask_(high - low).sum(-1)
             sums["pinball"] = (outer + absolute) * truth.weight / 3
         if self._relative:
             for unit, size in (("", truth.values.abs()), ("original_", truth.size)):
@@ -152,17 +152,17 @@ class ForecastErrors:
         return found
 
     def compute(self) -> dict[str, Any]:
-        """As `result.json` has them."""
+        """The overall scores, as `result.json` has them."""
         means = self.means((0, 1))
 
         def scores(unit: str) -> dict[str, Any]:
             mse, mae = float(means[f"{unit}mse"]), float(means[f"{unit}mae"])
             relative = {name: means.get(unit + name) for name in ("mape", "mspe")}
-            return {"mse": mse, "mae": mae, "rmse": mse**0.5} | recorded(relative)
+            return {"mse": mse, "mae": mae, "rmse": mse**0.5} | json_scores(relative)
 
         return {
             **scores(""),
-            **recorded({name: means.get(name) for name in SCALE_FREE}),
+            **json_scores({name: means.get(name) for name in SCALE_FREE}),
             "windows": self._windows,
             "values": int(means["values"]),
             "original": scores("original_"),
@@ -186,7 +186,7 @@ _RATIOS = {
 }
 
 
-def recorded(scores: Mapping[str, Any]) -> dict[str, float | None]:
+def json_scores(scores: Mapping[str, Any]) -> dict[str, float | None]:
     """Drop the scores that were not computed, and give None for those that do not exist."""
     return {k: float(x) if np.isfinite(x) else None for k, x in scores.items() if x is not None}
 

@@ -19,23 +19,23 @@ def _share_a_clock(windows: Windows) -> bool:
     return windows.store.series.clock is not None or not windows.store.series.has_ids
 
 
-def moments(windows: Windows, rows: Rows) -> Rows:
-    """Number rows so that simultaneous ones agree. Undated series line up at their ends."""
+def aligned_ticks(windows: Windows, rows: Rows) -> Rows:
+    """Each row's time step, comparable across series. Undated series line up at their ends."""
     if _share_a_clock(windows) or windows.stops is None:
         return windows.store.ticks(rows)
     return rows - windows.stops[interval_of(windows.store.series.offsets, rows)]
 
 
 def strided(windows: Windows, stride: int, most: int | None) -> Windows:
-    """Those at the last origin and at every `stride` steps before it, in time order."""
-    times = moments(windows, windows.origins)
+    """The windows at the last origin and every `stride` steps before it, in time order."""
+    times = aligned_ticks(windows, windows.origins)
     back, off_grid = np.divmod(times.max() - times, stride)
     kept = np.flatnonzero((off_grid == 0) & (back < (most or np.inf)))
     return replace(windows, origins=windows.origins[kept[times[kept].argsort(kind="stable")]])
 
 
 class OriginScores:
-    """An observer for `evaluate`, which must take the windows in their order."""
+    """Sums errors by origin and by step. An observer for `evaluate`, on windows in time order."""
 
     def __init__(self, windows: Windows) -> None:
         store = windows.store
@@ -60,7 +60,7 @@ class OriginScores:
     def by_origin(self, covered: "NDArray[np.int64]") -> pd.DataFrame:
         """`origin` is the time of the first step, or the steps from the ends of undated series."""
         origins, panel = self._windows.origins, self._windows.store.series
-        times, first = np.unique(moments(self._windows, origins), return_index=True)
+        times, first = np.unique(aligned_ticks(self._windows, origins), return_index=True)
         sums = np.add.reduceat(np.c_[np.concatenate(self._by_window), covered], first)
         timed = panel.times is not None and _share_a_clock(self._windows)
         labels = panel.times[origins[first]] if timed and panel.times is not None else times

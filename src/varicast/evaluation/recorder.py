@@ -11,13 +11,13 @@ from torch import Tensor
 from varicast.batch import Batch, Prediction, pick
 from varicast.data.timeline import interval_of
 from varicast.data.windows import Windows
-from varicast.evaluation.origins import moments
+from varicast.evaluation.origins import aligned_ticks
 from varicast.runs.windows import ErrorHistory, WindowErrors, WindowSample, write_windows
 
 _MOST_WINDOWS, _FEWEST_WINDOWS, _MOST_VARIATES = 8, 3, 8
 _MOST_VALUES = 8000
 """Of the sample's forecasts, unless three windows of one variate have more."""
-_MOST_PAST = 192
+_MAX_PAST_ROWS = 192
 
 
 def _evenly(count: int, most: int) -> NDArray[np.int64]:
@@ -26,7 +26,10 @@ def _evenly(count: int, most: int) -> NDArray[np.int64]:
 
 
 class WindowRecorder:
-    """An observer for `evaluate`. Its sample depends on the task alone, not on the model."""
+    """Keeps each window's errors and a few forecasts. An observer for `evaluate`.
+
+    The sample depends on the task alone, not on the model.
+    """
 
     def __init__(self, windows: Windows) -> None:
         self._windows = windows
@@ -63,10 +66,10 @@ class WindowRecorder:
         return WindowErrors(mse, mae)
 
     def history(self, covered: NDArray[np.int64]) -> ErrorHistory:
-        """`covered` is that of the `Evaluation`."""
+        """Errors and interval misses by origin, for drift. `covered` is the `Evaluation`'s."""
         _, absolute, known = self._sums.cpu().numpy().T
         origins, groups = np.unique(
-            moments(self._windows, self._windows.origins), return_inverse=True
+            aligned_ticks(self._windows, self._windows.origins), return_inverse=True
         )
         errors, misses = (np.bincount(groups, x) for x in (absolute, known - covered))
         usual = known.sum(dtype=float) / len(origins)
@@ -80,7 +83,7 @@ class WindowRecorder:
     def _sample(self) -> WindowSample:
         store, origins = self._windows.store, self._windows.origins[self._sampled]
         columns = [store.shape.scored[target] for target in self._targets]
-        past = min(store.shape.seq_len, _MOST_PAST)
+        past = min(store.shape.seq_len, _MAX_PAST_ROWS)
         values = store.original_rows(origins)[:, store.shape.seq_len - past :, columns]
         series = interval_of(store.series.offsets, origins)
         forecast = torch.stack(self._forecasts).float().cpu().numpy()

@@ -28,9 +28,9 @@ from varicast.inference.predictor import Predictor
 Loss = Callable[[Prediction, Tensor], Tensor]
 """The mean loss of a prediction, over the values whose truth is known."""
 Observer = Callable[[Batch, Prediction, Tensor], None]
-"""Is given each batch with its prediction and its truth."""
+"""Called with each batch, its prediction and its truth."""
 Stages = Iterable[tuple[Predictor, Windows]]
-"""Parts of some windows, in order, each with the predictor that forecasts it."""
+"""Consecutive parts of the windows, each with the predictor that forecasts it."""
 
 _WARM_UP = 5
 
@@ -48,7 +48,7 @@ class Evaluation(NamedTuple):
     """For each held-out window, how many of its values lie within the 80% interval."""
 
 
-def together(*observers: Observer | None) -> Observer:
+def all_of(*observers: Observer | None) -> Observer:
     def observe(batch: Batch, prediction: Prediction, truth: Tensor) -> None:
         for observer in filter(None, observers):
             observer(batch, prediction, truth)

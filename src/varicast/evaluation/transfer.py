@@ -1,4 +1,4 @@
-"""A trained model on a dataset that it was not trained on."""
+"""Zero-shot transfer: score a trained model on a dataset that it was not trained on."""
 
 from dataclasses import replace
 

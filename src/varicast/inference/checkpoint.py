@@ -129,7 +129,7 @@ class Checkpoint:
         return next((path for path in self.data_paths() if path.is_file()), None)
 
     def as_output(self, out: Path, data: Path | None) -> Path:
-        """`out`, unless it is an input. A moved training file is told by its checksum."""
+        """Refuse an output path that is an input. A moved training file is told by its checksum."""
         out = out.expanduser()
         if ".." in out.parts:  # it may pass through a folder that does not exist yet
             out = out.resolve()
@@ -149,9 +149,9 @@ class Checkpoint:
         except (UserError, OSError):
             raise
         except Exception as error:
-            if _users_code(self.predictor.options) is None:
+            if _user_code_checksum(self.predictor.options) is None:
                 raise
-            raise _misfit(self.path, self.predictor.options, error) from error
+            raise _code_mismatch(self.path, self.predictor.options, error) from error
 
     @classmethod
     def of(
@@ -196,7 +196,7 @@ class Checkpoint:
             "format": CHECKPOINT_FORMAT,
             **{name: getattr(self, name) for name in _PLAIN},
             "model": predictor.options,
-            "model_code": _users_code(predictor.options),
+            "model_code": _user_code_checksum(predictor.options),
             "weights": _weights(predictor),
             "refitted_weights": self.refitted and _weights(self.refitted),
             "non_negative": None if self.non_negative is None else torch.tensor(self.non_negative),
@@ -281,7 +281,7 @@ def _weights(predictor: Predictor) -> dict[str, Any]:
 def _predictor(stored: dict[str, Any], path: Path) -> Predictor:
     options, shape = current_options(stored["model"]), DataShape(**stored["shape"])
     scaler = Scaler(**{name: value.numpy() for name, value in stored["scaler"].items()})
-    seed, weights, code = stored["seed"], stored["weights"], _users_code(options)
+    seed, weights, code = stored["seed"], stored["weights"], _user_code_checksum(options)
     try:
         with torch.random.fork_rng(devices=[]):  # the caller's random stream stays as it is
             predictor = Predictor.build(options, shape, scaler, seed)
@@ -289,7 +289,7 @@ def _predictor(stored: dict[str, Any], path: Path) -> Predictor:
     except Exception as error:
         if code is None and isinstance(error, UserError):
             raise
-        raise _misfit(path, options, error) from None
+        raise _code_mismatch(path, options, error) from None
     if stored["model_code"] not in (None, code):
         warnings.warn(
             f"The code of {options['_target_']} has changed since this run was trained, so its "
@@ -303,7 +303,7 @@ def _predictor(stored: dict[str, Any], path: Path) -> Predictor:
     )
 
 
-def _users_code(options: dict[str, Any]) -> str | None:
+def _user_code_checksum(options: dict[str, Any]) -> str | None:
     """A checksum of the model's code from outside the package. Built-in models are migrated."""
     parts = tuple(
         part
@@ -315,7 +315,7 @@ def _users_code(options: dict[str, Any]) -> str | None:
     return source_checksum(parts) if parts else None
 
 
-def _misfit(path: Path | None, options: dict[str, Any], error: Exception) -> UserError:
+def _code_mismatch(path: Path | None, options: dict[str, Any], error: Exception) -> UserError:
     return UserError(
         f"{path} does not fit today's code of {options['_target_']}. Restore the code that it was "
         f"trained with, or train again. ({describe(error)[:200]})"
@@ -323,7 +323,7 @@ def _misfit(path: Path | None, options: dict[str, Any], error: Exception) -> Use
 
 
 def _season(stored: Tensor | None, predictor: Predictor, tail: Recent) -> Floats | None:
-    """Format 1 has none, so its last rows stand in."""
+    """The stored mean season. Format 1 has none, so it is computed from the last rows."""
     shape = predictor.shape
     if stored is not None or tail.series.times is not None or shape.period == 1:
         return None if stored is None else stored.numpy()

@@ -132,7 +132,7 @@ class Forecaster:
         return self.forecast(data, level=level, **options).frame()
 
     def read(self, data: Data, **options: Any) -> tuple[Recent, list[str]]:
-        """Read a table into the model's columns, with notes on how it was understood."""
+        """Read a table into the model's columns, with notes on how it was read."""
         from varicast.io import tables  # a forecast from the stored rows starts sooner without it
 
         stored, trained = self.checkpoint, self.checkpoint.tail.series
@@ -157,7 +157,7 @@ class Forecaster:
         return Recent(panel, ends, np.zeros_like(ends)), notes
 
     def first_tick(self, panel: Panel) -> int:
-        """The tick of the first of new rows without times, which says their place in the season."""
+        """For rows without times: the first one's tick, which gives their seasonal phase."""
         stored = self.checkpoint
         if stored.season is None:
             return 0

@@ -23,11 +23,11 @@ LEVELS = (0, 10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 98, 99)
 """Stored; others are interpolated."""
 
 _MOST_WINDOWS, _FEWEST_WINDOWS, _MOST_VALUES = 1000, 100, 10_000_000
-# Keeps a flat look-back from promising a flat future; in deviations of the training rows.
+# Added to each spread, or a flat look-back would give an empty interval; in standardised units.
 _FLOOR = 0.1
 # The least distance between two of a model's quantiles, which may cross; likewise.
 _LEAST_GAP = 0.01
-# What a costly model's own quantiles are worth, beside its few validation windows.
+# The sample size that a costly model's own quantiles count as, against its validation windows.
 _NOMINAL_HORIZONS = 16
 
 Knots = Sequence[Tensor | float]
@@ -41,7 +41,7 @@ def calibration_windows(windows: Windows) -> Windows:
 
 
 def independent_horizons(series: Rows, positions: Rows, pred_len: int) -> float:
-    """What some windows are worth as evidence.
+    """The effective sample size of some windows.
 
     Those that overlap count once. Series move together, so they count by their square root.
     """
@@ -59,7 +59,9 @@ def _piecewise(x: Tensor, xs: Knots, ys: Knots) -> Tensor:
 
 
 class Spread(NamedTuple):
-    """The unit of a batch's errors. Each side has distances from the forecast, and their ratios.
+    """The scale by which a batch's errors are normalised, below the forecast and above it.
+
+    Each side is piecewise linear: distances from the forecast, and how many spreads each is.
 
     A model's quantiles count as the normal scores of their levels. Without any, the look-back's
     mean absolute deviation counts as 1.
@@ -121,7 +123,7 @@ class Intervals:
 
     @classmethod
     def fit(cls, ratios: Iterable[Tensor], windows: int, *, pooled: bool = False) -> Self:
-        """From batches [B, T, targets] of errors in spreads, with NaN for a missing truth.
+        """Fit to batches [B, T, targets] of errors in spreads. NaN is a missing truth.
 
         If `pooled`, all steps of a target share their quantiles.
         """
@@ -142,13 +144,13 @@ class Intervals:
 
     @classmethod
     def nominal(cls, shape: DataShape) -> Self:
-        """Those that leave a model's quantiles 0.1 and 0.9 as they are, with logistic tails."""
+        """The intervals that leave a model's quantiles 0.1 and 0.9 as they are, with logistic tails."""
         odds = torch.logit(0.5 + torch.tensor(LEVELS) / 200)
         ratios = odds / odds[LEVELS.index(80)] * NormalDist().inv_cdf(0.9)
         return cls(ratios.view(-1, 1, 1).expand(-1, shape.pred_len, len(shape.scored)), 0)
 
     def shrunk(self, shape: DataShape, horizons: float) -> Self:
-        """Moved towards the `nominal` ones, the more the fewer `horizons` they were fitted on."""
+        """Shrink towards the `nominal` intervals, the more the fewer `horizons` were fitted on."""
         share = _NOMINAL_HORIZONS / (_NOMINAL_HORIZONS + horizons)
         return type(self)(self.quantiles.lerp(self.nominal(shape).quantiles, share), self.windows)
 

@@ -1,4 +1,4 @@
-"""Keep a costly model's forecasts, so that no window of a run is forecast twice."""
+"""Cache a costly model's forecasts, so that no window of a run is forecast twice."""
 
 import io
 from collections.abc import Callable
@@ -22,7 +22,7 @@ class Memo:
         """[1 + Q, T, targets]: the point forecast, then any quantiles."""
 
     def recall(self, batch: Batch, forecast: Callable[[Batch], Prediction]) -> Prediction:
-        """Call `forecast` on the windows that are new."""
+        """The cached forecasts of a batch, with `forecast` called on the windows that lack one."""
         assert batch.series is not None
         keys = list(zip(batch.series.tolist(), batch.position.tolist(), strict=True))
         found = {key: self._kept[key] for key in keys if key in self._kept}

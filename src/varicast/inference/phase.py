@@ -1,4 +1,4 @@
-"""Place new rows without times in the season that the model has learned."""
+"""Find the seasonal phase of new rows that have no times."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,9 @@ _WEEK = 7
 _ROWS_TO_MATCH = 16
 
 
-def _folded(values: NDArray[np.floating], first_row: int, length: int) -> tuple[Floats, Floats]:
+def _sums_by_phase(
+    values: NDArray[np.floating], first_row: int, length: int
+) -> tuple[Floats, Floats]:
     """[length, N] each: the sums of the centred values by place in the cycle, and their counts."""
     frame = pd.DataFrame(values, dtype=float)
     groups = (frame - frame.mean()).groupby((first_row + np.arange(len(frame))) % length)
@@ -20,9 +22,9 @@ def _folded(values: NDArray[np.floating], first_row: int, length: int) -> tuple[
 
 
 def mean_season(values: NDArray[np.floating], first_row: int, period: int) -> Floats:
-    """The mean course of standardised rows over seven seasons, or over one if rows are few."""
+    """The mean profile of standardised rows over seven seasons, or over one if rows are few."""
     length = _WEEK * period if len(values) >= 3 * _WEEK * period else period
-    sums, counts = _folded(values, first_row, length)
+    sums, counts = _sums_by_phase(values, first_row, length)
     return sums / counts.clip(1)
 
 
@@ -39,7 +41,7 @@ def matching_row(tail: Recent, values: Floats) -> int | None:
 
 def best_phase(season: Floats, values: NDArray[np.floating]) -> int:
     """The place in `season` at which standardised rows begin, by least squares on their shape."""
-    sums, counts = _folded(values, 0, len(season))
+    sums, counts = _sums_by_phase(values, 0, len(season))
 
     def at_every_shift(own: Floats, other: Floats) -> Floats:
         spectrum = np.fft.rfft(own, axis=0).conj() * np.fft.rfft(other, axis=0)

@@ -55,7 +55,7 @@ class Predictor:
         return as_model(self.model)
 
     def copy(self) -> Self:
-        """With a model of its own, which can train on."""
+        """A deep copy of the model, for further training."""
         return replace(self, model=copy.deepcopy(self.model), memo=None)
 
     def to(self, device: torch.device) -> Self:

@@ -54,7 +54,7 @@ def forecast_windows(recent: Recent, shape: DataShape) -> tuple[Recent, list[str
     chosen, left_out = _forecastable(cut, shape)
     warnings += left_out
     windows = _on_grid(cut, chosen, shape)
-    warnings += _outages(cut, chosen, shape)
+    warnings += _check_gaps(cut, chosen, shape)
     warnings += _stale_columns(windows, shape)
     return windows, warnings + _fill_known_columns(windows, recent.series, shape)
 
@@ -113,7 +113,7 @@ def _forecastable(recent: Recent, shape: DataShape) -> tuple[Rows, list[str]]:
     return np.flatnonzero(kept), warnings
 
 
-def _places(recent: Recent) -> Rows:
+def _steps_from_origin(recent: Recent) -> Rows:
     """Each row's step, counted from the origin of its series, with long gaps at their length."""
     panel, breaks = recent.series, np.array(recent.series.breaks, np.int64)
     steps = np.ones(len(panel), np.int64)
@@ -126,7 +126,7 @@ def _places(recent: Recent) -> Rows:
 
 def _on_grid(recent: Recent, chosen: Rows, shape: DataShape) -> Recent:
     """Add empty rows for the gaps in the look-back, and up to the end of the horizon."""
-    panel, places = recent.series, _places(recent)
+    panel, places = recent.series, _steps_from_origin(recent)
     starts, stops = panel.offsets[chosen], panel.offsets[chosen + 1]
     first = np.maximum(places[starts], -shape.seq_len)
     lengths = shape.pred_len - first
@@ -168,7 +168,7 @@ def _times_after(
     return times, pd.DatetimeIndex(panel.clock.append(added.tz_localize(None))[index])
 
 
-def _outages(recent: Recent, chosen: Rows, shape: DataShape) -> list[str]:
+def _check_gaps(recent: Recent, chosen: Rows, shape: DataShape) -> list[str]:
     panel, breaks = recent.series, np.array(recent.series.breaks, np.int64)
     series = interval_of(panel.offsets, breaks)
     inside = np.isin(series, chosen) & (breaks < recent.ends[series])
@@ -178,7 +178,7 @@ def _outages(recent: Recent, chosen: Rows, shape: DataShape) -> list[str]:
         where = f"of {listed(series_names(panel, np.unique(series[inside])))}"
     else:
         where = f"before {row_labels(panel)[breaks[inside][-1]]}"
-        found = np.count_nonzero(_places(recent)[: recent.ends[0]] >= -shape.seq_len)
+        found = np.count_nonzero(_steps_from_origin(recent)[: recent.ends[0]] >= -shape.seq_len)
         if found < shape.seq_len // 4 and not shape.padded:
             raise UserError(
                 f"Too few rows after the long gap {where}: {shape.seq_len // 4} needed, "
@@ -188,7 +188,7 @@ def _outages(recent: Recent, chosen: Rows, shape: DataShape) -> list[str]:
 
 
 def _stale_columns(windows: Recent, shape: DataShape) -> list[str]:
-    """The first row does not count, since it may hold what was carried forward into it."""
+    """Warn of columns without a value in the look-back. Its first row may be a filled one."""
     panel = windows.series
     seen = np.cumsum(~np.isnan(panel.values), 0)
     long_enough = windows.ends - panel.offsets[:-1] > 1

@@ -55,7 +55,7 @@ def open_composer(flags: argparse.Namespace) -> Composer:
 def run_command(
     flags: argparse.Namespace, app: App | None = None, *, show: bool
 ) -> tuple[list[Record], bool]:
-    """Returns the records of the command's runs, and whether our sweeper has reported them."""
+    """Run the command. Returns its runs' records, and whether our sweeper has reported them."""
     current = Command(show)
     token = command.set(current)
     try:
@@ -84,9 +84,9 @@ def _dispatch(flags: argparse.Namespace, own_app: App | None) -> bool:
             app()
         return False
     composer = open_composer(flags)
-    if question := _question(flags, composer):
+    if info := _info_flags(flags, composer):
         with suppress(SystemExit):  # Hydra exits after its help
-            call(*question)
+            call(*info)
         return False
     parsed = composer.parse(flags.overrides)
     config, unknown = composer.primary(parsed)
@@ -117,7 +117,7 @@ def _dispatch(flags: argparse.Namespace, own_app: App | None) -> bool:
 
 
 def _for_our_sweeper(item: Override, unknown: dict[str, UserError]) -> str:
-    """Hydra applies single values before a sweeper starts. As a choice of one, they reach it."""
+    """Wrap a value that Hydra would refuse in `choice()`, so that it reaches the sweeper."""
     key, _, value = str(item.input_line).partition("=")
     if item.key_or_group in unknown and item.is_hydra_override():
         raise unknown[item.key_or_group]
@@ -127,7 +127,7 @@ def _for_our_sweeper(item: Override, unknown: dict[str, UserError]) -> str:
     return str(item.input_line)
 
 
-def _question(flags: argparse.Namespace, composer: Composer) -> list[str]:
+def _info_flags(flags: argparse.Namespace, composer: Composer) -> list[str]:
     """The words that make Hydra print its help or the config, if the command asks for that."""
     words = [f"--{name}={getattr(flags, name)}" for name in ("cfg", "info") if getattr(flags, name)]
     words += [

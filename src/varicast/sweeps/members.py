@@ -21,7 +21,7 @@ _MEMBERS_SHARE = 0.8
 
 
 def run_members(ensemble: Planned, current: Command, execute: Execute) -> Members:
-    """The time limit stops no member until one has finished, so that there is a result."""
+    """Train the members. The time limit stops none until one has finished, so there is a result."""
     started, settings = time.monotonic(), ensemble.job.settings
     plans = [planned for _, planned in ensemble.members]
     monitor = Monitor(plans, show=current.show)

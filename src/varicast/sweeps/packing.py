@@ -33,7 +33,7 @@ class Machine(NamedTuple):
 
 
 class Need(NamedTuple):
-    """In bytes."""
+    """The memory that a job needs, in bytes."""
 
     host: int
     card: int = 0
@@ -58,7 +58,7 @@ def this_machine(*, with_cards: bool) -> Machine:
 
 
 def need_of(settings: Settings) -> Need:
-    """Measured on the job's real shapes."""
+    """Estimate the memory that a job needs, from its real shapes."""
     placement, data = placement_of(settings), split_dataset(settings)
     device, series = placement.device, data.series.values.nbytes
     if len(placement.devices) > 1:

@@ -26,7 +26,7 @@ class Planned:
     views: tuple[StudyView, ...] = ()
     """The tables of studies that it belongs to."""
     members: tuple[tuple[float, "Planned"], ...] = ()
-    """Those of an ensemble, each with its prior."""
+    """An ensemble's members, each with its prior weight."""
 
     @property
     def label(self) -> str:

@@ -82,7 +82,7 @@ class Pool:
         more: More = list,
         until: Callable[[], bool] = bool,
     ) -> None:
-        """Once `until` is true, the jobs that are left are stopped and not reported."""
+        """Run all jobs. Once `until` is true, those that are left are stopped and not reported."""
         with worker_factory() as factory:
             try:
                 while (self._waiting or self._running) and not until():

@@ -169,7 +169,7 @@ class Search:
         return f"--config-dir {folder} preset={name}"
 
 
-def winners(
+def best_jobs(
     jobs: Sequence[Job],
     space: dict[str, Override],
     composer: Composer,

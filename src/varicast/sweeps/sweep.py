@@ -42,19 +42,19 @@ def _run_single(jobs: Sequence[Job], call_app: Callable[..., None] | None) -> No
 
     current = command.get()
     [planned] = plans = plan(jobs)
-    monitor = _start(plans, sweep=False)
+    monitor = _announce(plans, sweep=False)
     if planned.job.settings.dry_run:
         return
-    if (is_left := _prepare(monitor)) and call_app:
+    if (is_left := _settle_without_training(monitor)) and call_app:
         folder = quoted(planned.folder().path.as_posix())
         call_app(*planned.job.overrides, f"hydra.run.dir={folder}")
     elif is_left:
         monitor.report(planned, execute(planned.job, current))
     if is_leader():
-        conclude(monitor.records[0] if monitor.records else current.records.pop())
+        report_single(monitor.records[0] if monitor.records else current.records.pop())
 
 
-def conclude(record: Record) -> None:
+def report_single(record: Record) -> None:
     """Make `record` the outcome of a single run's command."""
     (current := command.get()).records.append(record)
     if current.show and record["status"] == "ok":
@@ -64,7 +64,7 @@ def conclude(record: Record) -> None:
 def run_sweep(
     context: HydraContext, task: TaskFunction, config: DictConfig, arguments: Sequence[str]
 ) -> list[float]:
-    """Returns each run's validation score."""
+    """Run a sweep, after its search if it has one. Returns each run's validation score."""
     composer = Composer(context.config_loader, config.hydra.job.config_name)
     overrides: Sequence[str] = [*as_typed(config.hydra.overrides.hydra), *arguments]
     space: dict[str, Override] = {}
@@ -79,9 +79,9 @@ def run_sweep(
         if trials and jobs[0].settings.dry_run:
             note(f"{trials} trials over {', '.join(space)} would come before each of these runs.")
         elif trials:
-            from varicast.sweeps.search import winners
+            from varicast.sweeps.search import best_jobs
 
-            jobs = winners(jobs, space, composer, launch, _say, show=command.get(Command()).show)
+            jobs = best_jobs(jobs, space, composer, launch, _say, show=command.get(Command()).show)
         return _run_jobs(jobs, launch)
 
 
@@ -90,14 +90,14 @@ def _run_jobs(jobs: Sequence[Job], launch: "Launch") -> list[float]:
 
     current = command.get(Command())
     plans = plan(jobs, here=launch.is_local)
-    monitor = _start(plans, sweep=True)
+    monitor = _announce(plans, sweep=True)
     pending = [planned for planned in monitor.unreported() if not planned.problem]
     how = f": {launch.describe(pending)}" if pending else ""
     note(f"{len(plans)} runs, {len(pending)} to train{how}.")
     if jobs[0].settings.dry_run:
         return []
     try:
-        if _prepare(monitor):
+        if _settle_without_training(monitor):
             launch.run(pending, monitor)
     finally:  # an interrupted sweep leaves its tables too
         if is_leader() and monitor.records:
@@ -116,7 +116,7 @@ def note(line: str) -> None:
         terminal.note(line)
 
 
-def _start(plans: Sequence[Planned], *, sweep: bool) -> Monitor:
+def _announce(plans: Sequence[Planned], *, sweep: bool) -> Monitor:
     """Find the runs that have finished, and print the plan."""
     monitor = Monitor(plans, show=sweep and command.get(Command()).show and is_leader())
     for line in dict.fromkeys(line for planned in plans for line in planned.notes):
@@ -133,8 +133,8 @@ def _start(plans: Sequence[Planned], *, sweep: bool) -> Monitor:
     return monitor
 
 
-def _prepare(monitor: Monitor) -> bool:
-    """Record what needs no training. Returns whether a job is left to launch."""
+def _settle_without_training(monitor: Monitor) -> bool:
+    """Mark reused runs and fail impossible ones. Returns whether a job is left to launch."""
     for record in monitor.records:
         RunFolder(Path(record["folder"])).mark_reused()
     for folder in {planned.folder().path.parent for planned in monitor.unreported()}:

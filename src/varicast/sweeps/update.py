@@ -19,9 +19,9 @@ from varicast.runs.identity import hashed_config
 from varicast.runs.migrate import current_options
 from varicast.sweeps.candidates import member_jobs
 from varicast.sweeps.plan import checkpoint_to_update, loaded_data, split_dataset
-from varicast.sweeps.sweep import conclude, note, run_single
+from varicast.sweeps.sweep import note, report_single, run_single
 from varicast.training.trainer import placement_of
-from varicast.updating.backtest import as_served
+from varicast.updating.backtest import refitted_stages
 from varicast.updating.learning import Recipe
 from varicast.updating.run import has_nothing_new
 
@@ -38,7 +38,7 @@ def run_update(composer: Composer, overrides: Sequence[str], run: str) -> None:
     ):
         note("The data has no new values, so the run stays as it is.")
         if not job.settings.dry_run:
-            conclude(record)
+            report_single(record)
         return
     else:
         note(f"Updating {record['folder']}.")
@@ -121,14 +121,14 @@ def job_of(
     return replace(job, settings=settings, chooses_seq_len=None)
 
 
-def refits(stored: Checkpoint, every: int, *, bar: bool) -> dict[str, Any]:
+def refit_arguments(stored: Checkpoint, every: int, *, bar: bool) -> dict[str, Any]:
     """The arguments of `score_windows` that make it refit at `every` so many origins."""
     record, accelerator = record_of(str(stored.path)), "cpu" if stored.cpu_only else "auto"
     place = [f"trainer.accelerator={accelerator}", "trainer.devices=1", "trainer.num_nodes=1"]
     job = job_of(Composer.open(), record, place)
     members = member_jobs(job, stored.tail.series) if "members" in record else []
     recipe = Recipe.of(job.settings, record, [member.settings for _, member in members])
-    stages = partial(as_served, stored, recipe, every, bar=bar)
+    stages = partial(refitted_stages, stored, recipe, every, bar=bar)
     return {"refits": stages, "device": placement_of(job.settings).device}
 
 

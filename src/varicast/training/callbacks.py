@@ -1,4 +1,4 @@
-"""The callbacks of every run: Lightning's own, and the little that they lack."""
+"""The callbacks of every run: EMA, early stopping, checkpoints, best weights and statistics."""
 
 import logging
 import math

@@ -111,7 +111,7 @@ def _resumable(state: Path) -> Path | None:
 
 @contextmanager
 def interruptible(trainer: Trainer) -> Iterator[None]:
-    """Lightning turns Ctrl-C into a plain exit, which a sweep could not tell from a failure."""
+    """Raise Ctrl-C as KeyboardInterrupt. Lightning makes it an exit, like that of a failure."""
     try:
         yield
     except SystemExit as stop:

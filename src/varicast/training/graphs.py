@@ -1,4 +1,4 @@
-"""Replay a step's forward and backward pass as a CUDA graph. Narrow models wait on launches."""
+"""Replay a step's forward and backward pass as a CUDA graph, which saves kernel launches."""
 
 import logging
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Let trained weights learn from further rows, without validation."""
+"""Fine-tune trained weights on further rows, without validation."""
 
 import torch
 

@@ -77,7 +77,7 @@ def _options(settings: Settings, folder: Path | None) -> dict[str, Any]:
 
 
 def check_trainer(settings: Settings, *, here: bool) -> tuple[str, ...]:
-    """Returns notes on the device. A job that will not run `here` may ask for any."""
+    """Check the options, and return a note on the device, unless the job will not run `here`."""
     if not here:
         _options(settings, None)
         return ()
@@ -130,7 +130,7 @@ def build_trainer(
 
 
 def _cluster() -> environments.ClusterEnvironment:
-    """Left to itself, Lightning takes any Slurm job for a distributed run, and requeues it."""
+    """The cluster plugin. Lightning would take any Slurm job for a DDP run, and requeue it."""
     if environments.TorchElasticEnvironment.detect():
         return environments.TorchElasticEnvironment()
     if launched_rank() is not None and "RANK" not in os.environ:

@@ -1,4 +1,4 @@
-"""The predictors that would have served at past origins."""
+"""For a back-test that refits: the predictors that would have served at past origins."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -9,7 +9,7 @@ from tqdm import tqdm
 from varicast.data.timeline import first_rows_after
 from varicast.data.windows import Windows
 from varicast.evaluation.held_out import windows_between
-from varicast.evaluation.origins import moments
+from varicast.evaluation.origins import aligned_ticks
 from varicast.evaluation.scoring import Stages, evaluate
 from varicast.inference.checkpoint import Checkpoint
 from varicast.training.fit import seeded
@@ -17,7 +17,7 @@ from varicast.training.trainer import placement_of
 from varicast.updating.learning import NewErrors, Recipe, dataset_of, learn
 
 
-def as_served(
+def refitted_stages(
     stored: Checkpoint, recipe: Recipe, every: int, windows: Windows, *, bar: bool
 ) -> Stages:
     """Pair `windows`, in time order, with their predictors.
@@ -25,7 +25,7 @@ def as_served(
     The scored weights are refitted on the rows before the first origin, as a run does, and then
     updated at `every` so many origins.
     """
-    store, times = windows.store, moments(windows, windows.origins)
+    store, times = windows.store, aligned_ticks(windows, windows.origins)
     panel, dataset = store.series, dataset_of(store.series, store.scaler, recipe.settings)
     dataset.store.first_row = store.first_row
     served, seen = (
@@ -35,7 +35,7 @@ def as_served(
     stages = list(pairwise([*np.unique(times, return_index=True)[1][::every], len(times)]))
     for first, following in tqdm(stages, "refitting", leave=False, disable=None if bar else True):
         before = np.full(panel.series_count, times[first] - 1)
-        stops = first_rows_after(panel, lambda _, rows: moments(windows, rows), before)
+        stops = first_rows_after(panel, lambda _, rows: aligned_ticks(windows, rows), before)
         stops = np.minimum(stops, dataset.ends)
         seen = np.minimum(seen, stops)
         if first and len(unseen := windows_between(stored, panel, seen, stops, store.first_row)):

@@ -1,4 +1,4 @@
-"""What a served predictor takes from new rows: intervals first, then weights."""
+"""Update a predictor on new rows: recalibrate its intervals, then fine-tune its weights."""
 
 import math
 from collections.abc import Sequence
@@ -25,8 +25,8 @@ from varicast.runs.result import TrainingStats
 from varicast.training.refit import refit, refit_steps
 
 _STEP_SHARE, _LR_SHARE = 0.2, 0.1
-"""Of the steps of a run's refit, and of its learning rate."""
-_SIGHTINGS = 2
+"""An update's share of the steps of a run's refit, and of its learning rate."""
+_DRAWS_PER_NEW_WINDOW = 2
 """How often an update draws each new window, if they then fill at most half of its batches."""
 _STORED_HORIZONS = 20
 """How many independent horizons the stored intervals count as, against new errors."""
@@ -77,7 +77,7 @@ class NewErrors:
 
 
 def dataset_of(panel: Panel, scaler: Scaler, settings: Settings) -> SplitDataset:
-    """Of a panel that holds just the model's columns, under a scaler that is given."""
+    """Split a panel that holds just the model's columns, and give it this scaler."""
     every_column = settings.dataset.model_copy(update={"columns": None})
     dataset = SplitDataset(
         Loaded(panel, None), settings.model_copy(update={"dataset": every_column})
@@ -107,9 +107,9 @@ def learn(
     if as_refit or not (steps := recipe.update_steps):
         whole = dataset.with_all_rows(firsts, stops)
         return refit(predictor, whole, recipe.settings, recipe.refit_steps, parts=parts)
-    # So few draws from all windows would pass the new ones by.
+    # Oversample the new windows, which so few steps would otherwise miss.
     rows, new = (stops - dataset.series.offsets[:-1]).sum(), max(1, (stops - firsts).sum())
-    repeats = min(_SIGHTINGS * rows / (steps * dataset.train_batch_size), rows / new)
+    repeats = min(_DRAWS_PER_NEW_WINDOW * rows / (steps * dataset.train_batch_size), rows / new)
     whole = dataset.with_all_rows(firsts, stops, repeats=max(2, int(repeats)))
     return refit(predictor, whole, recipe.settings, steps, lr_share=_LR_SHARE, parts=parts)
 

@@ -23,7 +23,7 @@ from varicast.evaluation.drift import drift_verdict, recorded_history
 from varicast.evaluation.held_out import at_most_max_windows, windows_between
 from varicast.evaluation.members import Members
 from varicast.evaluation.recorder import WindowRecorder
-from varicast.evaluation.scoring import evaluate, together
+from varicast.evaluation.scoring import all_of, evaluate
 from varicast.inference.checkpoint import Checkpoint
 from varicast.inference.growth import change_besides_growth, first_new_rows, last_times, times_in
 from varicast.runs.folder import Record, RunFolder
@@ -97,7 +97,7 @@ def run(
         dataset.most_scored = pipeline.most_scored(scored, dataset, settings, parts)
         unseen = replace(unseen, most_scored=dataset.most_scored)
         recorder, errors = WindowRecorder(unseen), NewErrors(scored, unseen)
-        test = evaluate(scored, unseen, observer=together(recorder, errors), bar=bar)
+        test = evaluate(scored, unseen, observer=all_of(recorder, errors), bar=bar)
         pipeline.require_finite(test, "new rows'")
         recipe = Recipe.of(settings, before, members)
         served = learn(errors.recalibrated(), dataset, recipe, firsts, dataset.ends, parts=parts)

@@ -16,39 +16,39 @@ _SECOND, _DAY = 10**6, 86_400 * 10**6
 _DAYS_TO_1970 = 719_162  # from 1 January of the year 1, a Monday
 
 
-def _whole(count: Tensor, size: int) -> Tensor:
+def _div(count: Tensor, size: int) -> Tensor:
     """`count // size` where count >= 0. It exports as one operation, and `//` as nine."""
     return torch.div(count, size, rounding_mode="trunc")
 
 
 def _days_before(years: Tensor) -> Tensor:
-    return 365 * years + _whole(years, 4) - _whole(years, 100) + _whole(years, 400)
+    return 365 * years + _div(years, 4) - _div(years, 100) + _div(years, 400)
 
 
 def _year(days: Tensor) -> tuple[Tensor, Tensor]:
     """The whole years in so many days since the year 1, and the days that are left."""
-    years = _whole(400 * (days + 2), 146_097)  # 400 years have that many days; it may be one over
+    years = _div(400 * (days + 2), 146_097)  # 400 years have that many days; it may be one over
     years = years - (_days_before(years) > days).long()
     return years, days - _days_before(years)
 
 
 def _parts(times: Tensor) -> dict[str, Tensor]:
     """The parts of each date, under pandas' names. The export drops those that are not used."""
-    seconds = _whole(times + _DAYS_TO_1970 * _DAY, _SECOND)
-    days = _whole(seconds, 86_400)
+    seconds = _div(times + _DAYS_TO_1970 * _DAY, _SECOND)
+    days = _div(seconds, 86_400)
     (years, day_of_year), weekday = _year(days), days % 7
     # From March on, every five months have 153 days.
     march = _days_before(years + 1) - 306
     since_march = torch.where(days < march, day_of_year + 306, days - march)
-    months = _whole(5 * since_march + 2, 153)
+    months = _div(5 * since_march + 2, 153)
     return {
         "second": seconds % 60,
-        "minute": _whole(seconds, 60) % 60,
-        "hour": _whole(seconds, 3600) % 24,
+        "minute": _div(seconds, 60) % 60,
+        "hour": _div(seconds, 3600) % 24,
         "day_of_week": weekday,
-        "day": since_march - _whole(153 * months + 2, 5) + 1,
+        "day": since_march - _div(153 * months + 2, 5) + 1,
         "day_of_year": day_of_year + 1,
-        "week": _whole(_year(days - weekday + 3)[1], 7) + 1,  # an ISO week goes by its Thursday
+        "week": _div(_year(days - weekday + 3)[1], 7) + 1,  # an ISO week goes by its Thursday
         "month": (months + 2) % 12 + 1,
         "year": years + 1,
     }
