@@ -159,6 +159,11 @@ def test_a_back_test_sees_no_later_row(load, cli):
     code, out, _ = cli("evaluate", "out", "--stride", "50", "--json")
     fixed = json.loads(out)
     assert (code, len(fixed["by_origin"]), Path(fixed["plot"]).is_file()) == (0, 3, True)
+    Path("mine").mkdir()
+    into_mine = "evaluate", "out", "--stride", "50", "--out", "mine"
+    assert (cli(*into_mine)[0], cli(*into_mine)[0]) == (0, 0)
+    Path("mine/backtest.png").write_text("mine")
+    assert (cli(*into_mine)[0], Path("mine/backtest.png").read_text()) == (2, "mine")
 
 
 def test_drift_has_its_own_exit_code(load, cli):

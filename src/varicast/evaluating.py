@@ -18,7 +18,7 @@ from varicast.inference.checkpoint import Checkpoint
 from varicast.inference.forecaster import Data, Forecaster
 from varicast.io.outputs import table_writer
 from varicast.reporting.backtest import backtest_figure
-from varicast.reporting.pictures import save_figure
+from varicast.reporting.pictures import CREATOR, save_figure
 
 TABLES = ("by_origin", "by_step", "by_series")
 
@@ -139,9 +139,12 @@ def _other_dataset(stored: Checkpoint, overrides: Sequence[str]) -> tuple[str, S
 def _write_backtest(scores: dict[str, Any], run: Path, request: Request) -> Path:
     """Write the tables and the plot into `out` if that is a folder, or else beside the run."""
     given = request.out if request.out and request.out.is_dir() else None
-    folder = given or run / "backtest"
+    folder, force = given or run / "backtest", request.force or not given
+    plot = folder / "backtest.png"
+    if plot.is_file() and not force and CREATOR.encode() not in plot.read_bytes():
+        raise UserError(f"{plot} exists, and is not an earlier plot. Add --force to replace it.")
     for name in TABLES:
-        with table_writer(folder / f"{name}.csv", force=request.force or not given) as write:
+        with table_writer(folder / f"{name}.csv", force=force) as write:
             write(scores[name])
-    save_figure(backtest_figure(scores), plot := folder / "backtest.png")
+    save_figure(backtest_figure(scores), plot)
     return plot

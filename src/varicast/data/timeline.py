@@ -160,7 +160,7 @@ def series_names(panel: Panel, series: Rows | NDArray[np.bool_]) -> list[str]:
 def first_negatives(panel: Panel, columns: Sequence[int]) -> Rows:
     """[S, columns]: the row of each series' first value below zero, or else the number of rows."""
     found = np.full((panel.series_count, len(columns)), len(panel))
-    for place in np.flatnonzero((panel.values < 0).any(0)[list(columns)]):
+    for place in np.flatnonzero(np.take((panel.values < 0).any(0), columns)).tolist():
         rows = np.flatnonzero(panel.values[:, columns[place]] < 0)
         np.minimum.at(found[:, place], interval_of(panel.offsets, rows), rows)
     return found

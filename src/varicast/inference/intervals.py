@@ -144,7 +144,7 @@ class Intervals:
 
     @classmethod
     def nominal(cls, shape: DataShape) -> Self:
-        """The intervals that leave a model's quantiles 0.1 and 0.9 as they are, with logistic tails."""
+        """The intervals that keep a model's quantiles 0.1 and 0.9, with logistic tails."""
         odds = torch.logit(0.5 + torch.tensor(LEVELS) / 200)
         ratios = odds / odds[LEVELS.index(80)] * NormalDist().inv_cdf(0.9)
         return cls(ratios.view(-1, 1, 1).expand(-1, shape.pred_len, len(shape.scored)), 0)
