@@ -198,6 +198,15 @@ def test_a_mistyped_year_is_named(year, form):
         panel_of(pd.DataFrame({"date": written, "x": noise(70)}))
 
 
+@pytest.mark.parametrize("early", ["%m/%d/%Y", "%Y-%d-%m"])
+@pytest.mark.parametrize("days", [DAYS, DAYS[::-1]])
+def test_dates_that_a_spreadsheet_has_half_swapped_are_refused(early, days):
+    written = [day.strftime(early if day.day <= 12 else "%d/%m/%Y") for day in days]
+    with pytest.raises(UserError, match="day and month swapped"):
+        panel_of(long(written, item=["a", "b"]))
+    assert list(panel_of(long(sorted(days.strftime("%d/%m/%Y")), item=["a"]))[0].times) == [*DAYS]
+
+
 MONTHS = pd.date_range("2020-01-01", periods=48, freq="MS")
 WEEKS = pd.date_range("2019-12-30", periods=120, freq="7D")
 HOURS = pd.date_range("2024-03-01", periods=120, freq="h")
@@ -306,6 +315,8 @@ def test_sales_without_their_zero_rows(layout):
     panel, _ = read(frame, layout=layout, gaps="zero")
     for found in (panel, tables.read(frame, panel.schema)[0]):
         assert found.values.T.ravel().tolist() == sales.ravel().tolist()
+    with pytest.raises(UserError, match="Sum them"):
+        read(frame, layout=layout, gaps="zero", freq="W")
     rare, _ = read(frame.query("item == 'c'")[["ds", "y"]], gaps="zero", freq="D")
     assert rare.values[:, 0].tolist() == np.trim_zeros(sales[2]).tolist()
 

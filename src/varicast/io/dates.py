@@ -116,7 +116,7 @@ def _count_valid(dates: Dates) -> int:
     return int((~np.isnat(dates)).sum())
 
 
-def _in_order(dates: Dates) -> bool:
+def in_order(dates: Dates) -> bool:
     gaps = np.diff(dates[~np.isnat(dates)]).astype(np.int64)
     return bool((gaps >= 0).all() or (gaps <= 0).all())
 
@@ -136,7 +136,7 @@ def from_text(spellings: list[str]) -> dict[bool | None, Dates]:
         # `Jan 05` is a day without its year, unless such cells are months apart and in order.
         months = _parse(text, form)
         gaps = np.abs(np.diff(months[~np.isnat(months)])) / np.timedelta64(1, "D")
-        if len(gaps) and np.median(gaps) < 360 and (_in_order(months) or len(gaps) > 12):
+        if len(gaps) and np.median(gaps) < 360 and (in_order(months) or len(gaps) > 12):
             unambiguous = _coalesce(unambiguous, months)
     text = text.str.replace(r"^(\d) ([HQ])", r"\2 \1", regex=True)
     text = text.str.replace(r"^([QW] \d+) (\d\d)$", r"\1 20\2", regex=True)
@@ -157,9 +157,9 @@ def from_text(spellings: list[str]) -> dict[bool | None, Dates]:
         for order in ("%d %m", "%m %d")
     )
     most = max(_count_valid(day), _count_valid(month))
-    if not any(_in_order(dates) and _count_valid(dates) == most for dates in (day, month)):
+    if not any(in_order(dates) and _count_valid(dates) == most for dates in (day, month)):
         year_first = _coalesce(unambiguous, _parse(text, "%y %m %d"))
-        if _in_order(year_first) and _count_valid(year_first) >= most:
+        if in_order(year_first) and _count_valid(year_first) >= most:
             return {None: year_first}
     return {None: unambiguous} if most == _count_valid(unambiguous) else {True: day, False: month}
 

@@ -15,7 +15,7 @@ from varicast.io.ids import Ids, read_ids
 from varicast.io.numbers import MISSING, to_numbers
 from varicast.io.raw_table import RawTable, cell_text
 from varicast.io.schema import TableSchema, find_names
-from varicast.io.times import Times, read_times, require_plausible
+from varicast.io.times import Times, read_times, require_one_day_order, require_plausible
 
 Columns = dict[str, NDArray[np.float64]]
 
@@ -89,7 +89,8 @@ def with_times(
     if (untimed := times.codes < 0).any():
         _require_no_data(table, untimed, schema.time_columns)
         records = records.rows(~untimed)
-    require_plausible(records.times or times, records.table.frame.index)
+    for check in (require_one_day_order, require_plausible):
+        check(records.times or times, records.table.frame.index)
     return records, schema
 
 

@@ -65,6 +65,11 @@ def choose_step(
         regular = bool(np.isin(times.instants[off_step], own.instants).all())
     elif regular and ids is not None and freq is None:
         _require_one_step(step, times, ids)
+    if schema.zero_filled and not regular:
+        raise UserError(
+            f"With dataset.gaps=zero, rows cannot be averaged into steps of {step.name}. Sum them "
+            "to one row per series and step first."
+        )
     return replace(schema, freq=step.name, resampled=not regular)
 
 

@@ -29,6 +29,7 @@ CLOCK = (
     r"(?: - .*| ?[(\[].*| ?DST|\*)?"
 )
 _STAMP = rf"^(?P<date>.*?\d.*?)(?:(?:,?\s+(?:- |at )?|[T_:]){CLOCK})?$"
+_ROWS_TO_CHECK = 200_000
 _CLOCK_REWRITES = (
     (r"^(\d{8})[T :_](\d\d)(\d\d)(\d\d)", r"\1 \2:\3:\4"),
     (r"^(\d{8})[T :_](\d\d)(\d\d)", r"\1 \2:\3"),
@@ -388,3 +389,24 @@ def require_plausible(times: Times, rows: pd.Index) -> None:
                 f"{gaps[cut] / 365.25:.0f} year(s) {'after' if late else 'before'} the other "
                 "rows. Correct the year, or delete the row."
             )
+
+
+def require_one_day_order(times: Times, rows: pd.Index) -> None:
+    """Refuse dates that are only in order once those up to the 12th swap their day and month.
+
+    A spreadsheet does that to dates of another locale, and leaves the later days as they are.
+    """
+    codes = times.codes[:_ROWS_TO_CHECK]
+    if not times.dated or (codes[1:] >= codes[:-1]).all():
+        return
+    first_rows = np.sort(np.unique(times.local.astype("M8[D]")[codes], return_index=True)[1])
+    days = pd.DatetimeIndex(times.local[codes[first_rows]]).normalize()
+    swapped = dates.from_parts(*(part.to_numpy() for part in (days.year, days.day, days.month)))
+    mended = np.where(days.day <= 12, swapped, days)
+    if len(days) > 12 and dates.in_order(mended) and not dates.in_order(days.to_numpy()):
+        row = first_rows[(mended != days).argmax()]
+        raise UserError(
+            "Dates up to the 12th have their day and month swapped, first in data row "
+            f"{rows[row] + 1} ({times.shown(codes[row])}). A spreadsheet does that to dates of "
+            "another locale. Export the file again from its source."
+        )
