@@ -104,8 +104,9 @@ def preloading(settings: Settings, runs: int) -> Iterator[None]:
 
 
 def _cores() -> int:
-    limit = os.environ.get("OMP_NUM_THREADS", "")
-    return min(joblib.cpu_count(), int(limit) if limit.isdigit() else sys.maxsize)
+    """As many as torch will use, at most."""
+    limits = (os.environ.get(name, "") for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"))
+    return min([joblib.cpu_count(), *(int(limit) for limit in limits if limit.isdigit())])
 
 
 def _import_libraries() -> None:

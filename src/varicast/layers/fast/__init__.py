@@ -1,4 +1,4 @@
-"""CPU-tuned forms of the stock layers, which `fast_layers` swaps in for training and scoring."""
+"""CPU-tuned forms of the stock layers, which `fast_layers` swaps in to train and forecast."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
