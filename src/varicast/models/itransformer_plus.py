@@ -290,10 +290,10 @@ class ITransformerPlus(Model):
             point = (points * self.shares[:, :1, None, None]).sum(0)
             gaps = [x.quantiles - x.point for x in members if x.quantiles is not None]
             return Prediction(point, point + torch.stack(gaps).mean(0))
-        points = [member.point.mT for member in members]  # each [B, N, T]
-        blend = points[0] * self.shares[0, :, None]
-        for point, share in zip(points[1:], self.shares[1:], strict=False):
+        forecasts = [member.point.mT for member in members]  # each [B, N, T]
+        blend = forecasts[0] * self.shares[0, :, None]
+        for point, share in zip(forecasts[1:], self.shares[1:], strict=False):
             blend = blend.addcmul(point, share[:, None])
         if self.linear:
-            blend = blend.lerp(points[-1], self.linear.shares)
+            blend = blend.lerp(forecasts[-1], self.linear.shares)
         return blend.lerp(batch.past.mT[..., -1:], self.naive_share[:, None]).mT
