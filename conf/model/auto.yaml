@@ -4,4 +4,4 @@ defaults:
 
 model:
   candidates:
-    chronos: {prior: 0.55}
+    chronos: {prior: 0.6}

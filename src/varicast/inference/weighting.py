@@ -5,8 +5,8 @@ from torch import Tensor
 
 _LEVELS = (0.1, 0.5, 0.9)
 
-# Of 0.1, 0.3, 1, 3 and no limit, this did best on development windows.
-_CAUTION = 3.0
+# The weight of the prior, in horizons. Of 0.3, 1, 3 and 10, this did best on development windows.
+_PRIOR_HORIZONS = 1.0
 # A member with less weight than this is not worth its time in every later forecast.
 _LEAST_WEIGHT = 0.03
 _STEPS = 100
@@ -36,7 +36,7 @@ def fit_weights(errors: Tensor, prior: Tensor, horizons: float) -> Tensor:
             divergence = weights @ (logits.log_softmax(0) - prior.log())
             loss = (_pinball(torch.tensordot(weights, errors, 1)) + 1e-9).log()
             optimizer.zero_grad()
-            (loss + _CAUTION * divergence / horizons).backward()
+            (loss + _PRIOR_HORIZONS * divergence / horizons).backward()
             optimizer.step()
     weights = logits.detach().softmax(0)
     weights[weights < weights.max().clamp(max=_LEAST_WEIGHT)] = 0
