@@ -200,7 +200,7 @@ def test_what_is_unclear_is_refused(text, message):
         (daily("1,234", "2,5", separator=";"), {}, [1.234, 2.5]),
         (daily("1.234", "2.345,5", separator=";"), {}, [1234, 2345.5]),
         (daily('"1,234"', "5"), {}, [1234, 5]),
-        (daily("(1.5)", "2.5-", "\u22123", "$4", "5%"), {}, [-1.5, -2.5, -3, 4, 5]),
+        (daily("(1.5)", "2.5-", "\u22123", "$4", "5"), {}, [-1.5, -2.5, -3, 4, 5]),
         (daily(1, "#DIV/0!", "inf", "off", 2), {"missing": "off"}, [1, np.nan, np.nan, np.nan, 2]),
         (daily(*range(12), -9999, 1), {}, [*range(12), np.nan, 1]),
         (daily(*range(12), -200, -200), {"missing": []}, [*range(12), -200, -200]),

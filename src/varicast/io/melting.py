@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -70,8 +71,10 @@ def melt(
     """A row per cell of the period columns; None if the table has none."""
     if (periods := find_periods(table.names)) is None:
         return None
+    # A column cuts across the series, and each of them may have a unit of its own.
+    read = partial(to_numbers, missing=missing, one_unit=False)
     first = table.names[0]
-    if first in periods.labels and to_numbers(table.frame[first][:20], ".", missing) is None:
+    if first in periods.labels and read(table.frame[first][:20], ".") is None:
         # V1 holds the ids, and V2 is step 1.
         labels = dict(zip(list(periods.labels)[1:], periods.labels.values(), strict=False))
         periods = periods._replace(labels=labels)
@@ -83,7 +86,7 @@ def melt(
 
     values = np.empty((len(table.frame), len(periods.labels)))
     for index, name in enumerate(periods.labels):
-        if (numbers := to_numbers(table.frame[name], table.mark, missing)) is None:
+        if (numbers := read(table.frame[name], table.mark)) is None:
             raise UserError(f"The columns are periods, but {name} holds text. Delete it.")
         values[:, index] = numbers
     # Rows after the last value are footnotes.

@@ -30,14 +30,17 @@ _FORMS = {
 _WORDS = {"true": "1", "false": "0", "-": "0"}
 _MULTIPLIERS = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "T": 1e12, "mn": 1e6, "bn": 1e9}
 _MULTIPLIERS |= {"Tsd": 1e3, "Mio": 1e6, "Mrd": 1e9}
-_CURRENCY = r"\s*(?:(?:US|[RAC])?\$|[€£¥₹₩₽%]|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY)\b)\s*"
+_SIGN = re.compile(r"(?:US|[RAC])?\$|[€£¥₹₩₽%]|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|CNY)\b")
+_SPACED_SIGN = re.compile(rf"\s*(?:{_SIGN.pattern})\s*")
+_CODES = {"US$": "USD", "A$": "AUD", "C$": "CAD", "€": "EUR", "£": "GBP", "₹": "INR"}
+_SHARED_SIGNS = {"$": {"USD", "AUD", "CAD", "R$"}, "¥": {"JPY", "CNY"}}
 _UNIT = re.compile(r"(.*\d)( ?(?:[^\W\d_]|°)[^\s\d]{0,7}[23]?)")
 
 
 def _split_suffix(cell: str) -> tuple[str, str]:
     """The digits, with any minus in front and no currency or percent sign; and their suffix."""
     text = unicodedata.normalize("NFKC", cell).replace("\u2212", "-").replace("\u2019", "'")
-    text, suffix = re.sub(_CURRENCY, "", text).strip(), ""
+    text, suffix = _SPACED_SIGN.sub("", text).strip(), ""
     if not re.search(r"\d[eE][-+]?\d+$", text) and (found := _UNIT.fullmatch(text)):
         text, suffix = found[1], found[2].rstrip(".")
     text = _WORDS.get(text.casefold(), text.casefold())
@@ -53,9 +56,12 @@ def detect_decimal_mark(cells: Iterable[str]) -> DecimalMark | None:
 
 
 def to_numbers(
-    column: pd.Series, mark: DecimalMark | None, missing: Collection[str]
+    column: pd.Series, mark: DecimalMark | None, missing: Collection[str], *, one_unit: bool = True
 ) -> NDArray[np.float64] | None:
-    """Read a column; None if it holds text. `mark` is used unless the column shows its own."""
+    """Read a column; None if it holds text. `mark` is used unless the column shows its own.
+
+    With `one_unit`, a mix of currencies, or of percentages and other numbers, is refused.
+    """
     if column.dtype == np.float64:
         return column.to_numpy()
     if pd.api.types.is_numeric_dtype(column):
@@ -82,7 +88,30 @@ def to_numbers(
             f"Data row {column.index[row] + 1} of column {column.name} is '{column.iloc[row]}', "
             "not a number. Correct it, or name it in dataset.missing."
         )
+    if one_unit and written:
+        # 0 is the same in every unit.
+        _require_one_unit(distinct[np.abs(numbers[:-1]) > 0].tolist(), str(column.name))
     return numbers[codes]
+
+
+def _require_one_unit(cells: list[object], name: str) -> None:
+    """A bare number may stand among amounts, but 0.06 among percentages is either 6% or 0.06%."""
+    examples: dict[str, object] = {}
+    for cell in cells:
+        found = _SIGN.search(unicodedata.normalize("NFKC", str(cell)))
+        sign = found[0] if found else ""
+        examples.setdefault(_CODES.get(sign, sign), cell)
+    if "%" not in examples:
+        examples.pop("", None)
+    for sign, codes in _SHARED_SIGNS.items():
+        if codes & examples.keys():
+            examples.pop(sign, None)
+    if len(examples) > 1:
+        first, second, *_ = examples.values()
+        raise UserError(
+            f"Column {name} mixes units, as in '{first}' and '{second}'. Convert to one, or remove "
+            "the signs if each series has its own."
+        )
 
 
 def _parse(cells: list[str], mark: DecimalMark | None, name: str) -> list[float]:
