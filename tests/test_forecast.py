@@ -269,6 +269,11 @@ def test_evaluate_repeats_the_run_and_scores_other_data(train_on, frame_r, cli):
     )
     error = np.load("arrays/true.npy") - np.load("arrays/pred.npy")
     assert (error.shape, error[..., 0].mean()) == ((165, 12, 3), approx(13 / 40.4135, rel=1e-4))
+    again = "evaluate", run, "--out", "arrays"
+    assert cli(*again)[0] == 0
+    np.save("arrays/true.npy", mine := np.ones_like(np.load("arrays/true.npy")))
+    assert (cli(*again)[0], np.array_equal(np.load("arrays/true.npy"), mine)) == (2, True)
+    assert (cli(*again, "--force")[0], cli(*again)[0]) == (0, 0)
     frame_r[:-1].to_csv("data.csv", index=False)
     assert "has changed" in cli("evaluate", run)[2]
 

@@ -40,7 +40,7 @@ def backtest(
     """Score the run's own test split, or the windows of `data` that follow the fitted rows.
 
     `out` takes the forecasts: dated if it is a table's name, else as arrays in that folder. It
-    replaces a table of another kind only with `force`.
+    replaces anything but an earlier output only with `force`.
     Returns `test` and the baselines as `result.json` has them, `by_series` and `notes`.
     """
     notes: list[str] = []
@@ -97,7 +97,7 @@ def _writer(windows: Windows, out: Path, stack: ExitStack, *, force: bool) -> Ob
             _dated(windows, targets, batch, prediction.point)
         )
     size = (len(windows), shape.pred_len, len(targets))
-    arrays = stack.enter_context(array_writer(out, size))
+    arrays = stack.enter_context(array_writer(out, size, force=force))
     return lambda _batch, prediction, truth: arrays(prediction.point, truth)
 
 

@@ -97,10 +97,7 @@ def table_writer(
             first = parquet is None and not file.tell()
             replaces = first and path.is_file()
             if replaces and not (force or _is_earlier_output(path, frame, horizon, ids)):
-                raise UserError(
-                    f"{path} exists, and is not an earlier forecast of this kind. Name another "
-                    "file, or add --force to replace it."
-                )
+                raise _not_replaced(path, "file")
             if kind == ".parquet":
                 if not frame.columns.is_unique:
                     raise UserError(f"Cannot write {path}: two columns share a name. Use .csv.")
@@ -123,11 +120,19 @@ def table_writer(
 
 @contextmanager
 def array_writer(
-    folder: Path, shape: tuple[int, int, int]
+    folder: Path, shape: tuple[int, int, int], *, force: bool = False
 ) -> "Iterator[Callable[[Tensor, Tensor], None]]":
-    """Append to `pred.npy` and `true.npy`. A memory map would keep its pages resident."""
-    paths = RunFolder(folder).predictions
+    """Append to `pred.npy` and `true.npy`. A memory map would keep its pages resident.
+
+    Without `force`, only an earlier output is replaced. Other programs use the same names and
+    shapes, so a hidden file lists the sizes and times of ours.
+    """
+    paths, ours = RunFolder(folder).predictions, folder / ".varicast-arrays"
     with writing(paths[0]) as stack:
+        earlier = ours.read_text().splitlines() if ours.is_file() else []
+        for path in paths:
+            if path.is_file() and not force and _stamp(path) not in earlier:
+                raise _not_replaced(path, "folder")
         files = [stack.enter_context(atomic_write(path)) for path in paths]
         for file in files:
             np.lib.format.write_array_header_1_0(
@@ -139,3 +144,17 @@ def array_writer(
                 file.write(np.ascontiguousarray(values.cpu().numpy(), "<f4").data)
 
         yield write
+        stack.close()
+        ours.write_text("\n".join(map(_stamp, paths)))
+
+
+def _stamp(path: Path) -> str:
+    status = path.stat()
+    return f"{path.name} {status.st_size} {status.st_mtime_ns}"
+
+
+def _not_replaced(path: Path, other: str) -> UserError:
+    return UserError(
+        f"{path} exists, and is not an earlier forecast of this kind. Name another {other}, or "
+        "add --force to replace it."
+    )

@@ -50,7 +50,7 @@ def execute(job: Job, command: Command) -> Record | None:
                 # With this job's settings: the data may have moved since the run was trained.
                 stored, settings = Checkpoint.load(folder.checkpoint), job.settings
                 stored = replace(stored, dataset=settings.dataset, data_dir=settings.data_dir)
-                backtest(stored, out=folder.path, device=placement_of(settings).device)
+                backtest(stored, out=folder.path, force=True, device=placement_of(settings).device)
             return record
         except Exception as error:
             return planned.fail(error)
