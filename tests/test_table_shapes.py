@@ -579,3 +579,14 @@ def test_a_small_file_that_unpacks_past_the_limit_is_refused_in_little_memory(mo
 def test_public_panels(real_file, name, ids, series, freq):
     panel, _ = read(real_file(f"forecasting/{name}.csv.gz"), layout="panel")
     assert (list(panel.ids), panel.series_count, panel.schema.freq) == (ids, series, freq)
+
+
+@pytest.mark.parametrize("names", [("penne", "penne", "penne"), ("penne", "fusilli", "rigatoni")])
+def test_a_numeric_sku_is_the_id_although_names_repeat_or_change(names):
+    rows = [
+        f"2024-01-{day:02},{brand},{sku},{name},{day * sku % 17}.5\n"
+        for day in range(1, 29)
+        for brand, sku, name in (("A", 11, names[0]), ("B", 25, names[1 + day // 15]))
+    ] + [f"2024-01-{day:02},A,37,ziti,{day}.25\n" for day in range(1, 29)]
+    panel, _ = panel_of("date,brand,SKU,product name,sold\n" + "".join(rows))
+    assert panel.ids.to_dict("list") == {"SKU": ["11", "25", "37"]}

@@ -148,6 +148,11 @@ def _needed_id_columns(table: RawTable, times: Times, names: Sequence[str]) -> t
         is_needed = without > allowed or is_id_name(name) or _in_blocks(candidates[name], 3)
         if without - left <= 2 or not is_needed:
             kept, left = rest, without
+    # A number such as an SKU outlasts a product's name, and may stand for several columns.
+    for name in (name for name in candidates if is_id_name(name) and not is_text[name]):
+        has_fewer = any(candidates[name].max() < candidates[other].max() for other in kept)
+        if (len(kept) > 1 or has_fewer) and repeats([name]) <= left:
+            return (name,)
     return tuple(kept)
 
 
