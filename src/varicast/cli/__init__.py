@@ -11,6 +11,14 @@ from varicast.cli import analyze, data, export, forecast, report, train
 from varicast.errors import UserError
 
 
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version  # too slow to import for every command
+
+        print(f"varicast {version('varicast')}")
+        parser.exit()
+
+
 def main(argv: Sequence[str] | None = None, app: Callable[[], object] | None = None) -> int:
     """Exit codes: 0 done, 1 a run failed, 2 a mistake in the command, 3 drift, 130 interrupted.
 
@@ -22,6 +30,7 @@ def main(argv: Sequence[str] | None = None, app: Callable[[], object] | None = N
     parser = argparse.ArgumentParser(
         "varicast", description="Multivariate time-series forecasting."
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("train", help="train and score one run, or a sweep with -m")
     forecast.add_parser(commands)
