@@ -363,7 +363,9 @@ def test_arima_finds_a_known_process_beside_a_flat_and_a_gappy_column(train_on):
     assert forecaster.predict()["flat"].tolist() == [5] * 12
 
 
-def test_arima_names_its_extra(monkeypatch):
+@pytest.mark.parametrize("words", ["model=arima", "model=auto", "model=auto_local", "logger=wandb"])
+def test_a_missing_extra_is_named_before_training(monkeypatch, cli, words):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
-    with pytest.raises(UserError, match=r"varicast\[arima\]"):
-        varicast.train("model=arima")
+    monkeypatch.setattr("varicast.training.components.find_spec", lambda name: None)
+    code, _, err = cli("train", words)
+    assert (code, f"varicast[{words.partition('=')[2].replace('_', '-')}]" in err) == (2, True)

@@ -32,7 +32,7 @@ class Arima(Model):
         max_rows: PositiveInt,
     ) -> None:
         super().__init__()
-        require_extra("arima", "statsmodels")
+        require_extra("arima")
         p, d, q = self.order = order
         if shape.seq_len <= d:
             raise ValueError(f"seq_len={shape.seq_len} cannot be differenced {d} time(s).")

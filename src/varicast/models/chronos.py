@@ -44,7 +44,7 @@ def _snapshot(name: str, revision: str | None) -> Path:
 
 def _folder(name: str, revision: str | None) -> Path:
     """Where the checkpoint lies. One from the Hugging Face Hub is downloaded on first use."""
-    require_extra("chronos", "chronos")
+    require_extra("chronos")
     try:
         folder = Path(name).expanduser()
         if not folder.is_dir():

@@ -18,7 +18,7 @@ class Ets(StatisticalModel):
     """
 
     def __init__(self, shape: DataShape) -> None:
-        require_extra("ets", "statsmodels")
+        require_extra("ets")
         super().__init__(shape)
 
     def extrapolate(self, values: Values, period: int, positive: bool) -> Values:

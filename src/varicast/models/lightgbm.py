@@ -43,7 +43,7 @@ class LightGbm(Model):
         learning_rate: PositiveFloat,
         max_rows: PositiveInt,
     ) -> None:
-        require_extra("lightgbm", "lightgbm")
+        require_extra("lightgbm")
         super().__init__()
         self.shape, self.trees, self.max_rows = shape, trees, max_rows
         self.options = {"num_leaves": leaves, "learning_rate": learning_rate}

@@ -11,7 +11,7 @@ class Theta(StatisticalModel):
     """Simple exponential smoothing plus half the linear trend, after seasonal adjustment."""
 
     def __init__(self, shape: DataShape) -> None:
-        require_extra("theta", "statsmodels")
+        require_extra("theta")
         super().__init__(shape)
 
     def extrapolate(self, values: Values, period: int, positive: bool) -> Values:

@@ -9,8 +9,9 @@ from varicast.config.composer import Composer
 from varicast.config.job import Job
 from varicast.config.overrides import key_of
 from varicast.config.schema import Section
-from varicast.errors import UserError
+from varicast.errors import UserError, listed
 from varicast.io.panel import Panel
+from varicast.models.base.extras import lacks_extra
 
 # What members take from the ensemble's settings, and what they take only where it was typed.
 _SHARED = ("data_dir", "features", "pred_len", "seed", "refit", "logger", "name", "output_dir")
@@ -45,6 +46,13 @@ def member_jobs(job: Job, panel: Panel) -> list[tuple[float, Job]]:
             found.append((prior, _member_job(job, name, candidate, composer)))
     if not found:
         raise UserError("No candidate suits this data. Give one of model.candidates a prior.")
+    names = [member.settings.choices.model for _, member in found]
+    if lacking := list(filter(lacks_extra, names)):
+        extra = "auto" if "chronos" in lacking else "auto-local"
+        raise UserError(
+            f"model={settings.choices.model} needs an extra for {listed(lacking)}: "
+            f'pip install "varicast[{extra}]". Or use model=itransformer_plus, which needs none.'
+        )
     return found
 
 

@@ -5,12 +5,13 @@ import pkgutil
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import hydra.utils
 from pytorch_lightning import Callback
-from pytorch_lightning.loggers import Logger
+from pytorch_lightning.loggers import Logger, MLFlowLogger, WandbLogger
 from torch.optim import Optimizer
 
 from varicast.config.checks import check_arguments
@@ -20,6 +21,7 @@ from varicast.inference.targets import targets_in
 
 # The arguments that our keys become, for an optimizer that has them.
 _ARGUMENT_OF = {"beta1": "betas", "eps": "eps", "weight_decay": "weight_decay"}
+_LOGGER_EXTRAS: dict[object, str] = {MLFlowLogger: "mlflow", WandbLogger: "wandb"}
 
 
 def import_target(path: str) -> Callable[..., Any]:
@@ -80,6 +82,8 @@ def check_components(settings: Settings) -> None:
             raise UserError(
                 f"{key}: {node['_target_']} is no {base.__name__} of pytorch_lightning."
             )
+        if (extra := _LOGGER_EXTRAS.get(target)) and not find_spec(extra):
+            raise UserError(f'{key} needs an extra: pip install "varicast[{extra}]"')
         plain = {name: x for name, x in node.items() if not name.startswith("_")}
         check_arguments(key, target, plain, complete=not node.get("_partial_"), types=False)
     instantiate("loss", settings.loss)
