@@ -8,6 +8,7 @@ import pytest
 from helpers import write_run
 from report_helpers import OUT, edit, tables
 
+import varicast
 from varicast.reporting.comparison import bootstrap
 from varicast.reporting.significance import diebold_mariano
 from varicast.runs.windows import WindowErrors, WindowSample, write_windows
@@ -111,3 +112,9 @@ def test_the_sample_is_bounded_and_missing_values_leave_the_mean_true(train_on):
     assert WindowErrors.read(folder).mse.mean() == pytest.approx(run["test"]["mse"], rel=1e-5)
     assert WindowSample.read(folder).forecast.shape == (3, 360, 7)
     assert WindowSample.read(folder).variates[-1] == "x19"
+
+
+def test_the_latex_notes_name_the_baseline_and_a_naive_win_once():
+    varicast.sweep("model=naive,seasonal_naive pred_len=12,24 jobs=0 logger=none output_dir=out")
+    assert Path("out/results.tex").read_text().count("Repeating the last season") == 1
+    assert "than that of seasonal" in Path("out/results_tests.tex").read_text()

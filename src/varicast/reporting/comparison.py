@@ -169,9 +169,10 @@ class Comparison:
         title = f"Paired tests against {self._reference}"
         table = self.results.laid_out(title, self._test_cells, stacked)
         table.notes = [
-            "How much higher each model's error is, and the p-value of a Diebold-Mariano "
-            f"test on the windows' errors. Bold: p < {_LEVEL}, not corrected for the number of "
-            "tests. A test needs three times as many windows as the horizon has steps."
+            f"How much higher each model's error is than that of {self._reference}, and the "
+            f"p-value of a Diebold-Mariano test on the windows' errors. Bold: p < {_LEVEL}, not "
+            "corrected for the number of tests. A test needs three times as many windows as the "
+            "horizon has steps."
         ]
         return table
 

@@ -1,10 +1,12 @@
 """The results tables: models side by side, by dataset and horizon."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -258,7 +260,11 @@ class Results:
         if len(untested := finished[~finished["tested"] & finished["mse"].notna()]):
             names = ", ".join(untested["dataset"].unique())
             notes.append(f"Validation scores where there is no test split: {names}.")
-        remarks = [record.get("notes", []) for record in self.runs.records_of(finished)]
+        # Without its figures, a naive forecast's win is one note for all seeds and horizons.
+        remarks: Any = [
+            [re.sub("beats this model:.*", "is better in at least one run.", x) for x in own]
+            for own in (record.get("notes", []) for record in self.runs.records_of(finished))
+        ]
         for remark, runs in finished.assign(remark=remarks).explode("remark").groupby("remark"):
             notes.append(f"{describe(runs)}: {remark!s}")
         return notes + self.runs.version_notes()
