@@ -134,6 +134,18 @@ def test_a_users_model_is_trained_anew_when_its_code_changes(monkeypatch):
     first = reimported("LEVEL = 1")
     assert reimported('"""Words."""\nLEVEL  =  1  # more words') == first
     assert reimported("LEVEL = 2")["test"]["mse"] > first["test"]["mse"]
+    Path("mylevel.py").write_text("LEVEL = 3")
+    with pytest.raises(varicast.UserError, match="ownnet has changed since it was imported"):
+        varicast.train([*TINY, "model=mine"], config_dir="own")
+
+
+def test_a_class_of_the_script_itself_can_be_swept(monkeypatch):
+    monkeypatch.setitem(sys.modules, "__main__", script := types.ModuleType("__main__"))
+    script.Net = type("Net", (Zero,), {"__module__": "__main__"})
+    records = varicast.sweep(
+        [*TINY, "model=naive", "model._target_=__main__.Net", "seed=1,2"], jobs=2
+    )
+    assert [record["status"] for record in records] == ["ok", "ok"]
 
 
 def test_the_code_checksum_covers_the_path_of_a_run():

@@ -63,6 +63,15 @@ def source_checksum(parts: tuple[Any, ...]) -> str:
     ).hexdigest()
 
 
+def is_edited(part: Any) -> bool:
+    """Whether a user's module has changed on disk since this process first hashed `part`."""
+    module = sys.modules[part.__module__]
+    if module.__name__.partition(".")[0] in ("varicast", "__main__"):
+        return False
+    has_file = bool(getattr(module, "__file__", None))
+    return has_file and source_checksum((part,)) != source_checksum.__wrapped__((part,))
+
+
 def _collect(module: str, root: Path, package: str | None, trees: dict[str, str]) -> None:
     if module in trees or module.startswith(_DISPLAY_MODULES):
         return

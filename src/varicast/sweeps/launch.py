@@ -16,6 +16,7 @@ from varicast.config.composer import Composer
 from varicast.config.overrides import as_typed
 from varicast.errors import UserError, describe
 from varicast.host import tune_own_process
+from varicast.inference.targets import targets_in
 from varicast.runs.folder import Record
 from varicast.runs.ranks import is_leader, launched_rank
 from varicast.sweeps.monitor import Monitor
@@ -77,6 +78,9 @@ class Launch:
         settings = plans[0].job.settings
         if settings.jobs == 0 or self._lone or launched_rank() is not None:
             return None
+        targets = targets_in([planned.job.settings.model_dump() for planned in plans])
+        if any(str(target).startswith("__main__.") for target in targets):
+            return None  # a worker cannot import a script or a notebook
         return Pool(plans, None if settings.jobs == "auto" else settings.jobs)
 
     def _config_of(self, planned: Planned) -> DictConfig:

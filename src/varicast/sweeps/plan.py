@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,7 +21,7 @@ from varicast.files import file_checksum
 from varicast.inference.checkpoint import Checkpoint, load_weights
 from varicast.inference.model import build_model, pinned_options, require_any_variates
 from varicast.inference.targets import locate, targets_in
-from varicast.runs.code import code_checksum, part_checksums
+from varicast.runs.code import code_checksum, is_edited, part_checksums
 from varicast.runs.folder import RunFolder
 from varicast.runs.identity import Identity
 from varicast.sweeps.candidates import member_jobs
@@ -79,6 +80,7 @@ def plan(jobs: Sequence[Job], *, here: bool = True) -> list[Planned]:
     left_out: list[NotApplicable] = []
     for job in jobs:
         planned = identify(job)
+        _require_current_code(job.settings)
         place = (job.sweep_folder, planned.identity.id)
         try:
             planned = distinct.get(place) or _checked(planned, here)
@@ -163,14 +165,24 @@ def _members(job: Job) -> tuple[tuple[float, Planned], ...]:
 
 def _code_of(settings: Settings) -> tuple[str, dict[str, str]]:
     """The checksum of the training path with all that the config names, and of each part."""
+    parts = (pipeline.run, *_named_parts(settings))
+    return code_checksum(parts), part_checksums(parts)
+
+
+def _named_parts(settings: Settings) -> tuple[Any, ...]:
     trainer = {key: value for key, value in settings.trainer.items() if key != "logger"}
     named = [settings.loss, settings.optimizer.model_dump(), settings.callbacks, trainer]
-    parts = (
-        pipeline.run,
-        *map(locate, targets_in(settings.model)),
-        *map(import_target, targets_in(named)),
-    )
-    return code_checksum(parts), part_checksums(parts)
+    return (*map(locate, targets_in(settings.model)), *map(import_target, targets_in(named)))
+
+
+def _require_current_code(settings: Settings) -> None:
+    """Or a notebook would get the scores of the code before an edit. Checked once a command."""
+    for part in _named_parts(settings):
+        if _cached(("edited", part), partial(is_edited, part)):
+            raise UserError(
+                f"The code of {part.__module__} has changed since it was imported. Restart Python, "
+                f"or importlib.reload the edited modules and then {part.__module__}."
+            )
 
 
 def _start_of(settings: Settings) -> str:
