@@ -49,9 +49,10 @@ def member_jobs(job: Job, panel: Panel) -> list[tuple[float, Job]]:
     names = [member.settings.choices.model for _, member in found]
     if lacking := list(filter(lacks_extra, names)):
         extra = "auto" if "chronos" in lacking else "auto-local"
+        other = "auto_local" if lacking == ["chronos"] else "itransformer_plus"
         raise UserError(
             f"model={settings.choices.model} needs an extra for {listed(lacking)}: "
-            f'pip install "varicast[{extra}]". Or use model=itransformer_plus, which needs none.'
+            f'pip install "varicast[{extra}]". Or use model={other}.'
         )
     return found
 
