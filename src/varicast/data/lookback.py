@@ -2,6 +2,7 @@
 
 import math
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,7 +19,8 @@ _CANDIDATES = (8, 24, 48, 96, 192, 336, 512, 720)
 _USUAL, _SHORTEST = 96, 16
 _VALUES_PER_WINDOW = 1 << 14
 _MOST_SEASONAL = 2600  # a week and two days of five minutes
-_MOST_SERIES = 20_000
+_MOST_SERIES, _MOST_STEPS = 20_000, 32
+_BLOCKS = 3
 _PENALTIES = (1e-3, 1e-2, 1e-1, 1.0)
 # A longer look-back costs time and training windows, so it must gain at least this share.
 _WORTH = 0.005
@@ -53,8 +55,12 @@ def choose_seq_len(loaded: Loaded, settings: Settings, rule: str) -> int:
             ):
                 data = longer
                 break
-    train, val = _sample(data.train), _sample(data.val)
-    errors = {n: _ridge_error(train, val, n) for n in _CANDIDATES if n <= data.shape.seq_len}
+    folds = _folds(data)
+    errors = {
+        n: math.prod(_ridge_error(*fold, n) ** (1 / len(folds)) for fold in folds)
+        for n in _CANDIDATES
+        if n <= data.shape.seq_len
+    }
     return min(n for n, error in errors.items() if not error > min(errors.values()) * (1 + _WORTH))
 
 
@@ -94,21 +100,48 @@ def _of_seasons(data: SplitDataset) -> int:
     return min(max(wanted, 3 * period, _SHORTEST), _MOST_SEASONAL)
 
 
-def _sample(windows: Windows) -> tuple[Tensor, Tensor]:
-    """Look-backs [series, L] and futures [series, T] of the targets."""
+class _Sample(NamedTuple):
+    """A row for each target of some windows, in the order of time."""
+
+    past: Tensor
+    future: Tensor
+    origins: Tensor
+
+    def rows(self, index: Tensor) -> "_Sample":
+        return _Sample(*(x[index] for x in self))
+
+
+def _sample(windows: Windows) -> _Sample:
     origins, shape = windows.origins, windows.store.shape
     count = min(len(origins), max(64, _MOST_SERIES // len(shape.scored)))
-    chosen = np.random.default_rng(0).choice(origins, count, replace=False)
-    batch, truth = windows.store.gather(torch.from_numpy(chosen), torch.tensor(windows.stops))
-    return pick(batch.past, shape.targets).mT.flatten(0, 1), truth.mT.flatten(0, 1)
+    chosen = torch.from_numpy(np.sort(np.random.default_rng(0).choice(origins, count, False)))
+    batch, truth = windows.store.gather(chosen, torch.tensor(windows.stops))
+    truth = truth[:, :: math.ceil(shape.pred_len / _MOST_STEPS)]
+    past, future = (x.mT.flatten(0, 1) for x in (pick(batch.past, shape.targets), truth))
+    return _Sample(past, future, chosen.repeat_interleave(len(shape.scored)))
 
 
-def _ridge_error(train: tuple[Tensor, Tensor], val: tuple[Tensor, Tensor], seq_len: int) -> float:
-    def centred(past: Tensor, future: Tensor) -> tuple[Tensor, Tensor]:
-        mean = past[:, -seq_len:].mean(1, keepdim=True)
-        return past[:, -seq_len:] - mean, future - mean
+def _folds(data: SplitDataset) -> list[tuple[_Sample, _Sample]]:
+    """Samples to fit on and to score: the validation split, then blocks of the training split.
 
-    (x, y), (val_x, val_y) = centred(*train), centred(*val)
+    One split alone is a noisy judge. No horizon that is fitted overlaps a block that is scored.
+    """
+    train, steps = _sample(data.train), data.shape.pred_len
+    folds = [(train, _sample(data.val))]
+    for block in torch.arange(len(train.origins)).chunk(_BLOCKS):
+        first, last = train.origins[block[[0, -1]]]
+        apart = (train.origins + steps <= first) | (train.origins >= last + steps)
+        if apart.any() and not train.future[block].isnan().all():
+            folds.append((train.rows(apart), train.rows(block)))
+    return folds
+
+
+def _ridge_error(train: _Sample, val: _Sample, seq_len: int) -> float:
+    def centred(sample: _Sample) -> tuple[Tensor, Tensor]:
+        mean = sample.past[:, -seq_len:].mean(1, keepdim=True)
+        return sample.past[:, -seq_len:] - mean, sample.future - mean
+
+    (x, y), (val_x, val_y) = centred(train), centred(val)
     gram, moments = x.T @ x / len(x), x.T @ y.nan_to_num() / len(x)
     fits = (torch.linalg.solve(gram + ridge * torch.eye(seq_len), moments) for ridge in _PENALTIES)
     return min(float((val_x @ fit - val_y).square().nanmean()) for fit in fits)
