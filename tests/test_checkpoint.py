@@ -53,7 +53,7 @@ CALL = {"_target_": "torch.save", "obj": 1, "f": "called"}
     [
         CALL,
         {"_target_": "builtins.print"},
-        {"_target_": "varicast.models.base.inspect.getfile"},
+        {"_target_": "varicast.models.base.model.inspect.getfile"},
         {"_target_": "helpers.Zero", "x": [{"y": CALL}]},
         {"_target_": "helpers.Zero", "x": {"_target_": "pathlib.Path", "_partial_": True}},
     ],

@@ -11,7 +11,7 @@ from helpers import TINY, data_module, make_model, settings
 from torch.testing import assert_close
 
 import varicast
-from varicast.batch import DataShape
+from varicast.batch import Batch, DataShape
 from varicast.inference.checkpoint import Checkpoint
 from varicast.io.steps import Step
 from varicast.layers.drift import walks_at_random
@@ -172,6 +172,25 @@ def test_an_automatic_look_back_just_reaches_what_matters(echo, expected, train_
     assert train_on(frame, f"seq_len={expected}", "pred_len=2")["folder"] == record["folder"]
     frame.iloc[4800:] = 0  # the test rows have no say
     assert train_on(frame, "seq_len=auto", "pred_len=2")["seq_len"] == expected
+
+
+def test_an_odd_validation_split_does_not_decide_the_look_back(train_on):
+    values = np.random.default_rng(0).normal(size=(6000, 3))
+    for row in range(150, 4200):  # the echo ends with the training split
+        values[row] += 0.9 * values[row - 150]
+    frame = pd.DataFrame(values, columns=list("abc"))
+    assert train_on(frame, "seq_len=auto", "pred_len=2")["seq_len"] == 192
+
+
+@pytest.mark.parametrize(("horizons", "share"), [(4, 1), (100, 0.5), (10_000, 0.05)])
+def test_a_gain_over_a_random_walk_counts_only_beyond_chance(horizons, share):
+    torch.manual_seed(0)
+    model = make_model(DataShape(1, 8, 1), "model=itransformer_plus")
+    model.estimate(torch.randn(3000, 1).cumsum(0), torch.arange(3000))
+    past, rows = torch.zeros(horizons, 8, 1), torch.arange(horizons)
+    batch, truth = Batch(past, past, past, past, rows, rows, series=0 * rows), 1 + past[:, :1]
+    model.calibrate([(batch, truth - 0.8**0.5, truth)])  # a fifth less than the naive error
+    assert model.naive_share.item() == pytest.approx(share, abs=1e-3)
 
 
 def test_an_automatic_look_back_fits_five_times_into_the_training_rows(train_on):
