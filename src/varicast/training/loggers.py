@@ -1,13 +1,14 @@
 """Give Lightning's loggers a run's hyper-parameters, its scores and its plot."""
 
-import struct
 import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from PIL import Image
 from pytorch_lightning.loggers import Logger, MLFlowLogger, TensorBoardLogger, WandbLogger
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
@@ -99,7 +100,7 @@ def _hyperparameters(settings: Settings) -> dict[str, Any]:
 def _image_summary(png: Path) -> Any:
     """Of the file as it is. `add_image` would decode it and encode it again."""
     contents = png.read_bytes()
-    width, height = struct.unpack_from(">II", contents, 16)
+    width, height = Image.open(BytesIO(contents)).size  # from the header, without decoding
     image = Summary.Image(height=height, width=width, colorspace=4, encoded_image_string=contents)
     return Summary(value=[Summary.Value(tag=png.stem, image=image)])
 
